@@ -1,0 +1,29 @@
+"""trustrec: a trust-aware recommender for Spark."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that `trustrec --help` and Python workers load only what they need.
+_HOMES = {
+    "TrustSVD": "models.trust_svd",
+    "TrustSVDModel": "models.trust_svd_model",
+    "WeightedRating": "models.baselines",
+    "MostPopular": "models.baselines",
+    "Candidates": "models.candidates",
+    "UPCC": "models.neighbourhood",
+    "IPCC": "models.neighbourhood",
+    "WSRec": "models.neighbourhood",
+    "weighted_ratings": "preferences.weighted",
+    "pseudo_ratings": "preferences.pseudo",
+    "evaluate": "evaluation.metrics",
+    "TrustrecError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,14 @@
+"""Users' names as Spark identifiers, so that no name is ever parsed as SQL."""
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+
+def quoted(name: str) -> str:
+    """One part of a table or column name, safe to put in SQL."""
+    return "`" + name.replace("`", "``") + "`"
+
+
+def column(name: str) -> Column:
+    """The column with exactly this name, dots and backticks included."""
+    return F.col(quoted(name))

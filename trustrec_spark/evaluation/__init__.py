@@ -1,0 +1,1 @@
+"""Splits and metrics. Takes DataFrames and knows no model."""

@@ -1,0 +1,1 @@
+"""Numerics on plain arrays, in NumPy and Numba. Nothing here imports pyspark."""

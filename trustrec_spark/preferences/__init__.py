@@ -1,0 +1,1 @@
+"""Weighted ratings and pseudo-ratings, as pure DataFrame functions."""

@@ -1,0 +1,1 @@
+"""Publishing runs so that readers see one whole run or another."""
