@@ -4,9 +4,13 @@
 class TrustrecError(Exception):
     """Base of every error that trustrec raises on purpose."""
 
+    exit_code = 1
+
 
 class ConfigError(TrustrecError, ValueError):
     """A config file or a parameter is wrong."""
+
+    exit_code = 2
 
 
 class InputError(TrustrecError, ValueError):
@@ -15,3 +19,9 @@ class InputError(TrustrecError, ValueError):
 
 class TrainingError(TrustrecError, RuntimeError):
     """Training cannot produce a usable model."""
+
+
+class GateError(TrustrecError):
+    """A run finished and was recorded, but the gate kept it from being published."""
+
+    exit_code = 3

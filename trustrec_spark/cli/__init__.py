@@ -1,0 +1,50 @@
+"""The command line: arguments and exit codes, nothing else.
+
+Each command is the function `command` of the module of its name. Those modules import Spark and
+the pipeline inside the function, so that `--help` answers at once.
+"""
+
+import sys
+from importlib import import_module
+
+import click
+
+from trustrec_spark import __version__
+from trustrec_spark.errors import TrustrecError
+
+COMMANDS: list[str] = [
+]
+
+_SPARK_MISSING = "pyspark is not installed. Install it with: pip install 'trustrec-spark[spark]'"
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="trustrec")
+def trustrec() -> None:
+    """A trust-aware recommender for Spark. Start with `trustrec demo`."""
+
+
+def main() -> None:
+    """The `trustrec` command. Ends the process with an exit code from docs/job.md."""
+    try:
+        trustrec(prog_name="trustrec")
+    except ModuleNotFoundError as error:
+        if error.name != "pyspark":
+            raise
+        sys.exit(f"Error: {_SPARK_MISSING}")
+    except TrustrecError as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(error.exit_code)
+
+
+def task() -> None:
+    """The same commands for a Databricks wheel task: returns on success, raises on failure."""
+    trustrec(prog_name="trustrec", standalone_mode=False)
