@@ -1,0 +1,175 @@
+"""The config file. docs/config.md is generated from this: `python -m trustrec_spark.config`."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, SecretStr, model_validator
+
+from trustrec_spark.config.section import Location, Section, key
+from trustrec_spark.config.sources import (
+    EventsSource,
+    ItemListSource,
+    ItemsSource,
+    PairListSource,
+    RatingsSource,
+    TrustSource,
+)
+
+ModelName = Literal["trustsvd", "weighted_rating", "most_popular", "upcc", "ipcc", "wsrec"]
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class WeightedRatingsConfig(Section):
+    """How far an item's mean rating is pulled towards the mean of all items."""
+
+    quantile: float = key(0.9, "`m` is this quantile of the items' vote counts.", ge=0, le=1)
+    min_votes: float | None = key(None, "`m` itself, in place of `quantile`.", ge=0)
+
+
+class PseudoRatingsConfig(Section):
+    """How events become ratings."""
+
+    quality_weight: float = key(1.0, "α, the weight of the item's weighted rating.", ge=0)
+    recency_weight: float = key(1.0, "β, the weight of how recent the event is.", ge=0)
+    tag_weight: float = key(1.0, "γ, the weight of the user's liking for the tags.", ge=0)
+    strength_weight: float = key(1.0, "δ, the weight of event counts and types.", ge=0)
+    half_life_days: float | None = key(
+        None, "Half-life of recency. By default each user's median age of items.", gt=0
+    )
+
+
+class ModelConfig(Section):
+    """The model that is published. Keys left out adapt to the data."""
+
+    name: ModelName = key("trustsvd", "Which model.")
+    objective: Literal["rating", "ranking", "both"] = key("both", "What TrustSVD is fitted for.")
+    rank: int | None = key(None, "Number of factors.", ge=1)
+    max_iter: int | None = key(None, "Most rounds of training.", ge=1)
+    reg_param: float | None = key(None, "λ, the L2 penalty.", ge=0)
+    trust_reg_param: float | None = key(None, "λ_t, the weight of the trust-matrix term.", ge=0)
+    step_size: float | None = key(None, "Size of a training step.", gt=0)
+    num_user_blocks: int | None = key(None, "Number of user blocks.", ge=1)
+    seed: int = key(0, "Seed of training.")
+    warm_start: bool = key(True, "Start from the last published model.")
+    neighbours: int = key(10, "K, for UPCC, IPCC and WSRec.", ge=1)
+    blend: float = key(0.5, "WSRec's λ: the share of UPCC.", ge=0, le=1)
+
+
+class EvaluationConfig(Section):
+    """The hold-out that every run is measured on."""
+
+    split: Literal["auto", "time", "random"] = key(
+        "auto", "`auto` splits by time where there are timestamps, else by a seeded hash."
+    )
+    holdout: float = key(0.2, "Share of the rows that is held out.", gt=0, lt=1)
+    k: int = key(10, "List length for the ranking metrics.", ge=1)
+    seed: int = key(0, "Seed of the random split.")
+    trust_gain: bool = key(False, "Also train without trust, and report what trust added.")
+
+
+class ListsConfig(Section):
+    """The published lists."""
+
+    n: int = key(10, "Items per user.", ge=1)
+    fallback: Literal["auto", "popular", "weighted_rating"] = key(
+        "auto", "For users without history or trust. `auto` takes the better on the hold-out."
+    )
+    allow: ItemListSource | None = key(None, "An input of the only items that may be listed.")
+    block: ItemListSource | None = key(None, "An input of items that are never listed.")
+    exclude: PairListSource | None = key(None, "An input of (user, item) pairs never listed.")
+    keep_seen: bool = key(False, "List items that the user already has.")
+    max_per_category: int | None = key(None, "Cap per `category` of `[items]`.", ge=1)
+    reasons: Literal["none", "counts", "names"] = key(
+        "none", "Publish reasons. `names` reveals which trusted users chose an item."
+    )
+    similar_items: int = key(0, "Similar items to publish per item.", ge=0)
+
+
+class WarehouseConfig(Section):
+    """Where the tables are published."""
+
+    path: Location | None = key(None, "Folder of the embedded catalog.")
+    # pydantic's BaseModel has a method called `schema`.
+    schema_name: str | None = key(None, "`schema` or `catalog.schema`.", alias="schema")
+    format: Literal["parquet", "delta", "iceberg"] | None = key(None, "Table format.")
+    keep_runs: int = key(5, "Runs whose tables are kept.", ge=1)
+
+
+class GateConfig(Section):
+    """What stops a run from being published."""
+
+    enabled: bool = key(True, "Whether the gate is on.")
+
+
+class PostgresConfig(Section):
+    """A PostgreSQL copy of the published tables, for serving."""
+
+    url: str = key(..., "`postgresql://user@host:port/database`.")
+    password: SecretStr | None = key(None, 'Only as `"${NAME}"`, from the environment.')
+    schema_name: str = key("public", "Schema of the tables.", alias="schema")
+
+
+class MlflowConfig(Section):
+    """Logging of parameters and metrics to MLflow."""
+
+    tracking_uri: str | None = key(None, "By default MLflow's own.")
+    experiment: str = key("trustrec", "Name of the experiment.")
+
+
+class TuneConfig(Section):
+    """`trustrec tune`."""
+
+    search: Literal["optuna", "grid"] = key("optuna", "How settings are chosen.")
+    trials: int = key(20, "Number of Optuna trials.", ge=1)
+
+
+class StudyConfig(Section):
+    """`trustrec study`."""
+
+    min_items: int = key(1, "Only users with at least this many items take part.", ge=1)
+    ratios: list[Share] = key(
+        [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9],
+        "Shares of each user's items to train on.",
+        min_length=1,
+    )
+    seeds: list[int] = key([0, 1, 2], "The sweep is repeated with each seed.", min_length=1)
+    reg_params: list[Annotated[float, Field(ge=0)]] = key(
+        [0.01, 0.1, 0.4, 1.0], "Values of λ in the grid. `[]` skips the grid."
+    )
+    trust_reg_params: list[Annotated[float, Field(ge=0)]] = key(
+        [0.0, 0.1, 0.5, 1.0], "Values of λ_t in the grid."
+    )
+    folds: int = key(10, "Folds of the grid's cross-validation.", ge=2)
+
+
+class Config(Section):
+    """A whole config file."""
+
+    ratings: RatingsSource | None = None
+    events: EventsSource | None = None
+    items: ItemsSource | None = None
+    trust: TrustSource | None = None
+    weighted_ratings: WeightedRatingsConfig = Field(default_factory=WeightedRatingsConfig)
+    pseudo_ratings: PseudoRatingsConfig = Field(default_factory=PseudoRatingsConfig)
+    model: ModelConfig = Field(default_factory=ModelConfig)
+    evaluation: EvaluationConfig = Field(default_factory=EvaluationConfig)
+    lists: ListsConfig = Field(default_factory=ListsConfig)
+    warehouse: WarehouseConfig = Field(default_factory=WarehouseConfig)
+    gate: GateConfig = Field(default_factory=GateConfig)
+    postgres: PostgresConfig | None = None
+    mlflow: MlflowConfig | None = None
+    spark: dict[str, str | int | float | bool] = key(
+        {}, 'Settings for a session that trustrec starts, such as `"spark.driver.memory" = "8g"`.'
+    )
+    tune: TuneConfig = Field(default_factory=TuneConfig)
+    study: StudyConfig = Field(default_factory=StudyConfig)
+
+    # For each key whose value came from the environment: its `${NAME}` text, and that value.
+    _templates: dict[tuple[str, ...], tuple[Any, Any]] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _has_feedback(self) -> Self:
+        if self.ratings is None and self.events is None:
+            raise ValueError("there is nothing to learn from: add [ratings] or [events]")
+        if self.lists.max_per_category and self.items is None:
+            raise ValueError("lists.max_per_category needs [items] with a `category` column")
+        return self
