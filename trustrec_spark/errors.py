@@ -25,3 +25,7 @@ class GateError(TrustrecError):
     """A run finished and was recorded, but the gate kept it from being published."""
 
     exit_code = 3
+
+
+class WarehouseError(TrustrecError):
+    """The warehouse cannot do what was asked. What it had published is unchanged."""

@@ -13,6 +13,9 @@ from trustrec_spark import __version__
 from trustrec_spark.errors import TrustrecError
 
 COMMANDS: list[str] = [
+    "runs",
+    "rollback",
+    "export",
 ]
 
 _SPARK_MISSING = "pyspark is not installed. Install it with: pip install 'trustrec-spark[spark]'"

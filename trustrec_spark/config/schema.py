@@ -49,7 +49,10 @@ class ModelConfig(Section):
     step_size: float | None = key(None, "Size of a training step.", gt=0)
     num_user_blocks: int | None = key(None, "Number of user blocks.", ge=1)
     seed: int = key(0, "Seed of training.")
-    warm_start: bool = key(True, "Start from the last published model.")
+    warm_start: bool = key(True, "Start from the last published run's model.")
+    cold_start_every: int = key(
+        14, "Every so many runs start cold, so that training chooses its settings anew.", ge=1
+    )
     neighbours: int = key(10, "K, for UPCC, IPCC and WSRec.", ge=1)
     blend: float = key(0.5, "WSRec's λ: the share of UPCC.", ge=0, le=1)
 
@@ -63,6 +66,8 @@ class EvaluationConfig(Section):
     holdout: float = key(0.2, "Share of the rows that is held out.", gt=0, lt=1)
     k: int = key(10, "List length for the ranking metrics.", ge=1)
     seed: int = key(0, "Seed of the random split.")
+    light_history: int = key(10, "Light users have at most this many training rows.", ge=1)
+    compare: list[ModelName] = key([], "Models to evaluate besides the two baselines.")
     trust_gain: bool = key(False, "Also train without trust, and report what trust added.")
 
 
@@ -85,27 +90,55 @@ class ListsConfig(Section):
 
 
 class WarehouseConfig(Section):
-    """Where the tables are published."""
+    """Where the tables are published. See [Warehouse](warehouse.md)."""
 
-    path: Location | None = key(None, "Folder of the embedded catalog.")
+    path: Location | None = key(None, "A local folder, with the embedded catalog in it.")
     # pydantic's BaseModel has a method called `schema`.
-    schema_name: str | None = key(None, "`schema` or `catalog.schema`.", alias="schema")
-    format: Literal["parquet", "delta", "iceberg"] | None = key(None, "Table format.")
-    keep_runs: int = key(5, "Runs whose tables are kept.", ge=1)
+    schema_name: str | None = key(
+        None, "`schema` or `catalog.schema`, in place of `path`.", alias="schema"
+    )
+    format: Literal["parquet", "delta", "iceberg"] | None = key(
+        None, "Format of a new warehouse in `schema`. By default what its catalog is made for."
+    )
+    keep_runs: int = key(3, "Published runs whose tables are kept, for rollback.", ge=2)
+    dead_after_hours: float = key(
+        24.0, "An unfinished run on another machine counts as dead after this long.", gt=0
+    )
+
+    @model_validator(mode="after")
+    def _one_place(self) -> Self:
+        if self.path and self.schema_name:
+            raise ValueError("give either `path` or `schema`")
+        if self.path and ("://" in self.path or self.path.startswith("dbfs:")):
+            raise ValueError("`path` must be a local folder; for remote storage give `schema`")
+        if self.path and self.format not in (None, "parquet"):
+            raise ValueError(f"{self.format} tables need a catalog: give `schema`, not `path`")
+        return self
 
 
 class GateConfig(Section):
-    """What stops a run from being published."""
+    """What stops a run from being published. See [The nightly refresh](nightly.md)."""
 
     enabled: bool = key(True, "Whether the gate is on.")
+    max_input_drop: float = key(0.3, "Share of its rows that an input may lose.", ge=0, le=1)
+    max_ndcg_drop: float = key(0.3, "Share by which NDCG may fall.", ge=0, le=1)
+    max_rmse_rise: float = key(0.2, "Share by which RMSE may rise.", ge=0)
+    min_pairs_kept: float = key(
+        0.7,
+        "With a smaller share of the last run's (user, item) pairs, ids may be scrambled, and "
+        "the gate looks closer. `0` where each night's input is all new.",
+        ge=0,
+        le=1,
+    )
 
 
 class PostgresConfig(Section):
-    """A PostgreSQL copy of the published tables, for serving."""
+    """A PostgreSQL copy of the published tables, for serving. Needs the extra `postgres`."""
 
-    url: str = key(..., "`postgresql://user@host:port/database`.")
+    url: str = key(..., "`postgresql://user@host:port/database`.", pattern="^postgres(ql)?://")
     password: SecretStr | None = key(None, 'Only as `"${NAME}"`, from the environment.')
     schema_name: str = key("public", "Schema of the tables.", alias="schema")
+    tables: list[str] | None = key(None, "The tables to copy. By default all but `pseudo_ratings`.")
 
 
 class MlflowConfig(Section):
@@ -120,6 +153,16 @@ class TuneConfig(Section):
 
     search: Literal["optuna", "grid"] = key("optuna", "How settings are chosen.")
     trials: int = key(20, "Number of Optuna trials.", ge=1)
+    metric: Literal["ndcg", "precision", "recall", "map", "hit_rate", "rmse", "mae"] = key(
+        "ndcg", "What is optimised."
+    )
+    validation: Literal["auto", "time", "kfold"] = key(
+        "auto", "`auto` validates by time where the job splits by time, else by k-fold."
+    )
+    folds: int = key(3, "Folds of k-fold validation.", ge=2)
+    space: dict[str, list[int | float]] = key(
+        {}, "Values to try for keys of `[model]`, such as `{ rank = [16, 64] }`."
+    )
 
 
 class StudyConfig(Section):
