@@ -12,7 +12,12 @@ import click
 from trustrec_spark import __version__
 from trustrec_spark.errors import TrustrecError
 
-COMMANDS: list[str] = [
+COMMANDS = [
+    "demo",
+    "run",
+    "report",
+    "show",
+    "tune",
     "runs",
     "rollback",
     "export",
@@ -35,14 +40,16 @@ def trustrec() -> None:
     """A trust-aware recommender for Spark. Start with `trustrec demo`."""
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     """The `trustrec` command. Ends the process with an exit code from docs/job.md."""
     try:
-        trustrec(prog_name="trustrec")
+        trustrec(arguments, prog_name="trustrec")
     except ModuleNotFoundError as error:
         if error.name != "pyspark":
             raise
         sys.exit(f"Error: {_SPARK_MISSING}")
+    except OSError as error:
+        sys.exit(f"Error: {error}")
     except TrustrecError as error:
         click.echo(f"Error: {error}", err=True)
         sys.exit(error.exit_code)

@@ -213,6 +213,10 @@ class Config(Section):
     def _has_feedback(self) -> Self:
         if self.ratings is None and self.events is None:
             raise ValueError("there is nothing to learn from: add [ratings] or [events]")
+        if self.model.name != "trustsvd" and (
+            self.lists.reasons != "none" or self.lists.similar_items
+        ):
+            raise ValueError('lists.reasons and lists.similar_items need model.name = "trustsvd"')
         if self.lists.max_per_category and self.items is None:
             raise ValueError("lists.max_per_category needs [items] with a `category` column")
         return self

@@ -1,0 +1,27 @@
+import shlex
+from pathlib import Path
+
+import click
+
+
+@click.command("demo")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="trustrec-demo")
+def command(folder: Path) -> None:
+    """Run the whole job on synthetic data, in FOLDER (./trustrec-demo)."""
+    from trustrec_spark.config.loading import load_config
+    from trustrec_spark.pipeline.demo import write_demo
+    from trustrec_spark.pipeline.reporting import report
+    from trustrec_spark.pipeline.run import run
+    from trustrec_spark.pipeline.session import spark_session
+    from trustrec_spark.pipeline.summary import sample_lines, summary
+
+    path = write_demo(folder)
+    click.echo(f"Wrote a synthetic catalogue of web services to {folder}. None of it is real.")
+    config = load_config(path)
+    with spark_session(config) as spark:
+        click.echo(summary(run(spark, config)))
+        page = report(spark, config)
+    page.save(folder / "report.html")
+    click.echo(sample_lines(page.samples))
+    click.echo(f"\nThe report: {folder / 'report.html'}")
+    click.echo(f"Try next:   trustrec show {shlex.quote(str(path))} --user 42")

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from trustrec_spark.cli.options import with_config
+
+if TYPE_CHECKING:
+    from trustrec_spark.config.schema import Config
+
+
+@click.command("report")
+@with_config
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The page to write.",
+)
+@click.option("--run-id", metavar="ID", help="A kept run, in place of the published one.")
+def command(config: Config, output: Path, run_id: str | None) -> None:
+    """Write an HTML page about the published run and the latest study."""
+    from trustrec_spark.pipeline.reporting import report
+    from trustrec_spark.pipeline.session import spark_session
+
+    with spark_session(config) as spark:
+        report(spark, config, run_id).save(output)
+    click.echo(f"Wrote {output}")

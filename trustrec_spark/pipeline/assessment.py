@@ -1,0 +1,83 @@
+"""Training on the hold-out's training rows, and measuring the models on the rest."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from trustrec_spark.evaluation.metrics import Metric, compare, find
+from trustrec_spark.evaluation.per_user import Outputs
+from trustrec_spark.models.checkpoint import Checkpoint
+from trustrec_spark.pipeline.estimators import TRUST_SVD, estimator
+from trustrec_spark.pipeline.feedback import Feedback, HoldOut
+from trustrec_spark.pipeline.verdict import BASELINES, TRUST_GAIN
+
+NO_TRUST = "trustsvd_no_trust"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    metrics: list[Metric]
+    fallback: str
+    checkpoint: Checkpoint | None = None  # of the model to publish, where that is TrustSVD
+
+
+def unassessed(feedback: Feedback) -> Assessment:
+    chosen = feedback.config.lists.fallback
+    return Assessment([], "popular" if chosen == "auto" else chosen)
+
+
+@contextmanager
+def trained(
+    feedback: Feedback, hold_out: HoldOut, start: Checkpoint | None, on_round: Callable
+) -> Iterator[dict[str, Any]]:
+    """The model to publish and all that it is compared with, fitted on rows packed once."""
+    config, inputs = feedback.config, feedback.inputs
+    main = estimator(config.model.name, config, inputs, warmStart=start, onRound=on_round)
+    others = dict.fromkeys([*config.evaluation.compare, *BASELINES])
+    estimators = {config.model.name: main} | {
+        name: estimator(name, config, inputs) for name in others if name != config.model.name
+    }
+    with estimators.get(TRUST_SVD, main).packed(hold_out.train) as data:
+        models = {name: each.fitPacked(data) for name, each in estimators.items()}
+        if config.evaluation.trust_gain and inputs.trust is not None and TRUST_SVD in models:
+            models[NO_TRUST] = estimator(TRUST_SVD, config, inputs).fitPacked(data.without_trust())
+        yield models
+
+
+def assess(feedback: Feedback, hold_out: HoldOut, models: Mapping[str, Any]) -> Assessment:
+    """Measures every model, and settles the fallback for users of whom nothing is known."""
+    config = feedback.config
+    metrics, fallback = _measure(feedback, hold_out, models), unassessed(feedback).fallback
+    weighted, popular = (find(metrics, name, "ndcg") for name in BASELINES)
+    if config.lists.fallback == "auto" and weighted and popular and weighted.value > popular.value:
+        # Rare, so measuring again is cheaper than measuring the baselines first every time.
+        fallback = "weighted_rating"
+        switched = {name: with_fallback(name, model, fallback) for name, model in models.items()}
+        metrics = _measure(feedback, hold_out, switched)
+    published = models[config.model.name]
+    return Assessment(metrics, fallback, getattr(published, "checkpoint", None))
+
+
+def with_fallback(name: str, model: Any, fallback: str) -> Any:
+    return model if name in BASELINES else model.copy({model.fallback: fallback})
+
+
+def _measure(feedback: Feedback, hold_out: HoldOut, models: Mapping[str, Any]) -> list[Metric]:
+    settings, users = feedback.config.evaluation, hold_out.test.select("user")
+    outputs = {
+        name: Outputs(
+            predictions=None if name == "most_popular" else model.predict(hold_out.rated),
+            lists=model.recommendForUserSubset(users, settings.k),
+        )
+        for name, model in models.items()
+    }
+    return compare(
+        hold_out.test,
+        outputs,
+        hold_out.train.groupBy("user").count(),
+        catalogue=models["most_popular"].summary.items,
+        k=settings.k,
+        light=settings.light_history,
+        differences={TRUST_GAIN: (TRUST_SVD, NO_TRUST)} if NO_TRUST in models else None,
+    )

@@ -1,0 +1,153 @@
+"""From ratings and events to the rows that a model learns from, and to a hold-out of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.config.schema import Config
+from trustrec_spark.engine.platform import cached
+from trustrec_spark.errors import InputError
+from trustrec_spark.evaluation.splits import Split, TimeSplit, divide, hash_split, time_split
+from trustrec_spark.inputs.load import Inputs
+from trustrec_spark.preferences.pseudo import held_out_pseudo_ratings, pseudo_ratings
+
+PAIR = ["user", "item"]
+ROW = [*PAIR, "rating"]
+
+
+@dataclass(frozen=True)
+class Derived:
+    """`rows` (user, item, rating) has one row for each pair of `explicit` and `pseudo`."""
+
+    rows: DataFrame
+    explicit: DataFrame | None
+    pseudo: DataFrame | None
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    train: DataFrame  # user, item, rating
+    test: DataFrame  # user, item: the pairs that lists should find; none is in `train`
+    rated: DataFrame  # user, item, rating: those of them on which rating errors are measured
+
+    @property
+    def usable(self) -> bool:
+        return not (self.train.isEmpty() or self.test.isEmpty())
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """Raw ratings and events. They are split before anything is derived from them."""
+
+    inputs: Inputs
+    config: Config
+    ratings: DataFrame | None
+    events: DataFrame | None
+
+    @classmethod
+    def of(cls, inputs: Inputs, config: Config) -> Feedback:
+        return cls(inputs, config, inputs.ratings, inputs.events)
+
+    @property
+    def pairs(self) -> DataFrame:
+        return self._union(PAIR)
+
+    def choose_split(self, method: str, fraction: float, seed: int) -> Split:
+        """By time or by hash, as `method` ("auto", "time" or "random") and the data allow."""
+        if method != "random" and all("timestamp" in rows.columns for rows in self._frames):
+            split = time_split(self._union(["timestamp"]), fraction)
+            if split is not None:
+                return split
+        if method == "time":
+            raise InputError(
+                "Cannot split by time: ratings and events need timestamps, and enough different "
+                f'ones to hold out the latest {fraction:.0%}. Use "auto" in place of "time".'
+            )
+        return hash_split(fraction, seed)
+
+    def divide(self, split: Split) -> tuple[Feedback, Feedback]:
+        ratings, events = (
+            (None, None) if rows is None else divide(rows, split)
+            for rows in (self.ratings, self.events)
+        )
+        train, test = (replace(self, ratings=ratings[i], events=events[i]) for i in (0, 1))
+        return train, test
+
+    @contextmanager
+    def derived(self) -> Iterator[Derived]:
+        explicit = self._explicit
+        if self.events is None:
+            assert explicit is not None
+            yield Derived(explicit, explicit, None)
+            return
+        with cached(pseudo_ratings(self.events, **self._pseudo_options)) as pseudo:
+            if explicit is None:
+                yield Derived(pseudo.select(ROW), None, pseudo)
+            else:
+                yield Derived(_merged(explicit, pseudo), explicit, pseudo)
+
+    @contextmanager
+    def hold_out(self, split: Split) -> Iterator[HoldOut]:
+        before, after = self.divide(split)
+        with before.derived() as train:
+            rated = after._explicit
+            if rated is None:
+                assert before.events is not None and after.events is not None
+                options = before._pseudo_options
+                unseen = held_out_pseudo_ratings(before.events, after.events, **options)
+                with cached(unseen.select(ROW)) as rated:
+                    yield HoldOut(train.rows, rated.select(PAIR), rated)
+                return
+            test = rated.select(PAIR) if self.events is None else after.pairs
+            repeats = self.events is not None or self.inputs.counts.get("ratings.repeated_pairs")
+            if repeats and isinstance(split, TimeSplit):  # only a time cut can part a pair's rows
+                test, rated = (rows.join(before.pairs, PAIR, "left_anti") for rows in (test, rated))
+            yield HoldOut(train.rows, test, rated)
+
+    @property
+    def _frames(self) -> list[DataFrame]:
+        return [rows for rows in (self.ratings, self.events) if rows is not None]
+
+    def _union(self, columns: list[str]) -> DataFrame:
+        first, *rest = (rows.select(columns) for rows in self._frames)
+        return first.union(rest[0]) if rest else first
+
+    @property
+    def _explicit(self) -> DataFrame | None:
+        if self.ratings is None:
+            return None
+        return self.inputs.latest_ratings(self.ratings).select(ROW)
+
+    @property
+    def _pseudo_options(self) -> dict[str, Any]:
+        return {
+            "ratings": self._explicit,
+            "items": self.inputs.items,
+            "distinct_pairs": True,
+            **self.config.pseudo_ratings.model_dump(),
+            **self.config.weighted_ratings.model_dump(),
+        }
+
+
+def _merged(explicit: DataFrame, pseudo: DataFrame) -> DataFrame:
+    """The ratings, and for other pairs the pseudo-ratings moved onto the ratings' scale.
+
+    They are centred on the mean rating: a plain stretch of [0, 1] would make a typical watchlist
+    entry a poor rating, and pull every prediction down.
+    """
+    summary = [F.min("rating"), F.max("rating"), F.avg("rating")]
+    ((low, high, mean),) = explicit.agg(*summary).collect()
+    ((_, _, pseudo_mean),) = pseudo.agg(*summary).collect()
+    if mean is None or pseudo_mean is None:  # one side of a split may lack one of the two
+        return explicit.union(pseudo.select(ROW))
+    moved = mean + (F.col("rating") - pseudo_mean) * (high - low)
+    unrated = pseudo.join(explicit, PAIR, "left_anti")
+    return explicit.union(
+        unrated.select(*PAIR, F.greatest(F.lit(low), F.least(F.lit(high), moved)))
+    )

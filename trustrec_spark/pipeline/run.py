@@ -1,0 +1,150 @@
+"""The nightly refresh."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from trustrec_spark.config.loading import dump_config
+from trustrec_spark.config.schema import Config
+from trustrec_spark.errors import ConfigError
+from trustrec_spark.evaluation.metrics import Metric, find
+from trustrec_spark.inputs.load import load_inputs
+from trustrec_spark.pipeline import gate, outputs
+from trustrec_spark.pipeline.assessment import assess, trained, unassessed, with_fallback
+from trustrec_spark.pipeline.estimators import estimator
+from trustrec_spark.pipeline.feedback import Feedback
+from trustrec_spark.pipeline.progress import Progress
+from trustrec_spark.pipeline.tracking import log_run
+from trustrec_spark.pipeline.verdict import headline, verdict
+from trustrec_spark.pipeline.warm_start import choose_start, describe_split
+from trustrec_spark.warehouse.records import RunRecord
+from trustrec_spark.warehouse.warehouse import Run, Warehouse
+
+
+@dataclass
+class RunResult:
+    record: RunRecord
+    warehouse: Warehouse
+    metrics: list[Metric] = field(default_factory=list)
+    already_published: bool = False
+
+    def table(self, name: str) -> DataFrame:
+        return self.warehouse.read(name, self.record)
+
+
+def run(
+    spark: SparkSession,
+    config: Config,
+    run_id: str | None = None,
+    force: bool = False,
+    as_of: datetime | str | None = None,
+    progress: Progress | None = None,
+) -> RunResult:
+    """Train, evaluate and publish. Raises GateError if the run is recorded but not published."""
+    warehouse, moment = Warehouse(spark, config), _moment(as_of)
+    if run_id and (done := warehouse.resume(run_id)):
+        return RunResult(done, warehouse, already_published=True)
+    with ExitStack() as afterwards, warehouse.begin(run_id, dump_config(config), moment) as attempt:
+        result = RunResult(attempt.record, warehouse)
+        afterwards.callback(_track, config, result)
+        _stages(spark, config, attempt, result, moment, force, progress or Progress())
+    return result
+
+
+def _stages(
+    spark: SparkSession,
+    config: Config,
+    attempt: Run,
+    result: RunResult,
+    as_of: datetime | None,
+    force: bool,
+    progress: Progress,
+) -> None:
+    stage, record, settings = progress.stage, attempt.record, config.evaluation
+    record.stage_seconds = progress.seconds = {}
+    with ExitStack() as held:
+        with stage("read"):
+            inputs = held.enter_context(load_inputs(spark, config, as_of))
+            record.input_counts, record.set_aside = inputs.counts, inputs.set_aside
+        with ExitStack() as held_briefly:
+            with stage("hold out"):
+                feedback = Feedback.of(inputs, config)
+                split = feedback.choose_split(settings.split, settings.holdout, settings.seed)
+                hold_out = held_briefly.enter_context(feedback.hold_out(split))
+                start = choose_start(attempt.warehouse, feedback, split)
+            assessment, rounds = unassessed(feedback), _Rounds(progress)
+            if hold_out.usable:
+                with stage("train"):
+                    fitting = trained(feedback, hold_out, start.checkpoint, rounds.of("hold-out"))
+                    models = held_briefly.enter_context(fitting)
+                with stage("evaluate"):
+                    assessment = assess(feedback, hold_out, models)
+                    result.metrics = assessment.metrics
+        with stage("continue"):
+            derived = held.enter_context(feedback.derived())
+            warm = {"warmStart": assessment.checkpoint, "onRound": rounds.of("all rows")}
+            final = estimator(config.model.name, config, inputs, **warm)
+            model = final.fitPacked(held.enter_context(final.packed(derived.rows)))
+            model = with_fallback(config.model.name, model, assessment.fallback)
+        with stage("write"):
+            stored = outputs.write(attempt, outputs.tables(feedback, derived, model, assessment))
+        with stage("check"):
+            evidence = _evidence(feedback, stored["recommendations"], result.metrics)
+            firsts = stored["recommendations"].where("rank = 1").groupBy("source").count()
+            record.details |= {
+                "model": config.model.name,
+                "verdict": verdict(result.metrics, config.model.name),
+                "headline": headline(result.metrics, config.model.name),
+                "held_out": describe_split(split),
+                "light_history": settings.light_history,
+                "start": start.description,
+                "lineage": start.lineage.to_json(),
+                "rounds": rounds.log,
+                "fallback": assessment.fallback,
+                "users": {source: count for source, count in sorted(firsts.collect())},
+                "notes": inputs.notes,
+            }
+    with stage("publish"):
+        gate.decide(attempt, evidence, config.gate, force)
+
+
+class _Rounds:
+    """Shows training rounds as they end, and keeps them for the report's curve."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self.log: list[dict[str, Any]] = []
+
+    def of(self, fit: str) -> Callable[[Any], None]:
+        def ended(done: Any) -> None:
+            self.log.append({"fit": fit, "objective": done.objective, "loss": float(done.loss)})
+            self._progress.update(f"{done.objective} round {done.index}, loss {done.loss:.5g}")
+
+        return ended
+
+
+def _evidence(feedback: Feedback, lists: DataFrame, metrics: list[Metric]) -> gate.Evidence:
+    config, counts = feedback.config, feedback.inputs.counts
+    rows = [find(metrics, config.model.name, metric) for metric in ("ndcg", "rmse")]
+    return gate.gather(
+        feedback.pairs,
+        lists,
+        sizes={name: counts[name] for name in ("ratings", "events", "trust") if name in counts},
+        scores={row.metric: (row.value, row.count) for row in rows if row},
+    )
+
+
+def _track(config: Config, result: RunResult) -> None:
+    values = {f"{row.model}.{row.segment}.{row.metric}": row.value for row in result.metrics}
+    log_run(config.mlflow, result.record, values)
+
+
+def _moment(as_of: datetime | str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+    except ValueError:
+        raise ConfigError(f"--as-of takes a time like 2024-01-31T02:00, not {as_of!r}.") from None
