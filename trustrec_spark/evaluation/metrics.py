@@ -13,9 +13,8 @@ from scipy.special import stdtrit
 from trustrec_spark.columns import column
 from trustrec_spark.engine.platform import cached
 from trustrec_spark.errors import ConfigError, InputError
-from trustrec_spark.evaluation.per_user import Outputs, Term, per_user, terms
+from trustrec_spark.evaluation.per_user import SEGMENTS, Outputs, Term, per_user, terms
 
-SEGMENTS = ("all", "newcomers", "light", "heavy")
 LOWER_IS_BETTER = ("rmse", "mae")
 LIGHT_HISTORY = 10
 _SCHEMA = (
@@ -158,7 +157,7 @@ def _sums(users: DataFrame, named: Sequence[tuple[str, Term]]) -> dict[tuple[int
     )
     sums: dict[tuple[int, str], np.ndarray] = defaultdict(lambda: np.zeros(6))
     for term, segment, values in sorted(by_segment.collect()):
-        for name in {segment, "all"}:
+        for name in {SEGMENTS[segment], "all"}:
             sums[term, name] += values
     return sums
 
@@ -200,12 +199,16 @@ def _distinct_items(users: DataFrame, models: Sequence[int]) -> dict[tuple[int, 
         users.selectExpr("segment", f"inline(array({lists}))")
         .selectExpr("model", "segment", "explode_outer(items) AS item")
         .groupBy("model", "item")
-        .agg(F.expr("array_union(collect_set(segment), array('all')) AS segments"))
-        .selectExpr("model", "item", "explode(segments) AS segment")
-        .groupBy("model", "segment")
+        .agg(F.expr("bit_or(shiftleft(1, segment) | 1) AS segments"))  # bit 0 is for all users
+        .groupBy("model", "segments")
         .agg(F.count("item"))
     )
-    return {(model, segment): count for model, segment, count in counts.collect()}
+    distinct: dict[tuple[int, str], int] = defaultdict(int)
+    for model, segments, count in counts.collect():
+        for bit, segment in enumerate(SEGMENTS):
+            if segments >> bit & 1:
+                distinct[model, segment] += count
+    return distinct
 
 
 def _renamed(frame: DataFrame, what: str, names: Mapping[str, str]) -> DataFrame:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+SEGMENTS = ("all", "newcomers", "light", "heavy")
+
 
 @dataclass(frozen=True)
 class Outputs:
@@ -31,15 +33,12 @@ class Term(NamedTuple):
 def per_user(
     test: DataFrame, models: Sequence[Outputs], history: DataFrame | None, k: int, light: int
 ) -> DataFrame:
-    """`segment`, `relevant`, and for model m its errors and `items_m` and `ranks_m`."""
+    """`segment` (a position in SEGMENTS), `relevant`, `errors_m`, `items_m` and hits' `ranks_m`."""
     users = test.groupBy("user").agg(F.collect_set("item").alias("truth"))
-    segment = "'all'"
+    segment = "0"
     if history is not None:
         users = users.join(history.selectExpr("user", "count AS history"), "user", "left")
-        segment = (
-            f"CASE WHEN history > {light:d} THEN 'heavy' WHEN history > 0 THEN 'light' "
-            "ELSE 'newcomers' END"
-        )
+        segment = f"CASE WHEN history > {light:d} THEN 3 WHEN history > 0 THEN 2 ELSE 1 END"
     columns = [f"{segment} AS segment", "size(truth) AS relevant"]
     for m, outputs in enumerate(models):
         if outputs.predictions is not None:
@@ -69,11 +68,13 @@ def terms(m: int, outputs: Outputs, k: int) -> list[Term]:
     if outputs.lists is not None:
         ranks, possible = f"ranks_{m}", f"least(relevant, {k:d})"
         precisions = f"transform({ranks}, (rank, before) -> (before + 1) / rank)"
-        found += [
-            Term("ndcg", k, f"{_gain(ranks)} / {_gain(f'sequence(1, {possible})')}"),
+        ndcg = f"{_gain(ranks)} / {_gain(f'sequence(1, {possible})')}"
+        average = f"aggregate({precisions}, 0D, (sum, x) -> sum + x) / {possible}"
+        found += [  # Spark interprets lambdas slowly, so users without a hit skip them
+            Term("ndcg", k, f"if(size({ranks}) > 0, {ndcg}, 0)"),
             Term("precision", k, f"size({ranks}) / {k:d}"),
             Term("recall", k, f"size({ranks}) / relevant"),
-            Term("map", k, f"aggregate({precisions}, 0D, (sum, x) -> sum + x) / {possible}"),
+            Term("map", k, f"if(size({ranks}) > 0, {average}, 0)"),
             Term("hit_rate", k, f"least(size({ranks}), 1)"),
         ]
     return found

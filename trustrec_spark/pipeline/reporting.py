@@ -57,7 +57,7 @@ def add_names(warehouse: Warehouse, record: RunRecord, rows: list[dict[str, Any]
     if ITEM_NAMES in record.tables:
         wanted = F.col("item").isin([entry["item"] for entry in entries])
         known = warehouse.read(ITEM_NAMES, record).where(wanted).select("item", "name")
-        names = {item: name for item, name in known.collect()}
+        names = {row.item: row["name"] for row in known.collect()}
     for entry in entries:
         entry["name"] = names.get(entry["item"]) or str(entry["item"])
 

@@ -105,7 +105,7 @@ def _stages(
                 "lineage": start.lineage.to_json(),
                 "rounds": rounds.log,
                 "fallback": assessment.fallback,
-                "users": {source: count for source, count in sorted(firsts.collect())},
+                "users": {row.source: row["count"] for row in sorted(firsts.collect())},
                 "notes": inputs.notes,
             }
     with stage("publish"):

@@ -121,7 +121,7 @@ class Synthetic:
             bias=rng.normal(0, 0.35, len(ids)),
             taste=(shared + rng.normal(0, 0.7, shared.shape)).astype(np.float32),
             activity=rng.lognormal(0, 1.2, len(ids)),
-            joined=END_SECONDS - SPAN_SECONDS * rng.random(len(ids)) ** 0.35,
+            joined=END_SECONDS - SPAN_SECONDS * rng.random(len(ids)) ** 0.8,
         )
 
     def _chunk(self, kind: Kind, rows: int, chunk: int) -> pa.RecordBatch:
