@@ -14,6 +14,7 @@ from trustrec_spark.errors import TrustrecError
 
 COMMANDS = [
     "demo",
+    "check",
     "run",
     "report",
     "show",

@@ -209,6 +209,10 @@ class Config(Section):
     # For each key whose value came from the environment: its `${NAME}` text, and that value.
     _templates: dict[tuple[str, ...], tuple[Any, Any]] = PrivateAttr(default_factory=dict)
 
+    def __repr_args__(self) -> Any:
+        """Only which sections are set: a notebook shows this, and a URL may hold a password."""
+        return [(None, sorted(self.model_fields_set))]
+
     @model_validator(mode="after")
     def _has_feedback(self) -> Self:
         if self.ratings is None and self.events is None:

@@ -1,5 +1,6 @@
 """What counts as a secret, and keeping it out of text."""
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -42,6 +43,9 @@ def secrets_in(keys: tuple[str, ...], value: Any) -> list[str]:
 def redact(text: str, config: Config) -> str:
     """`text` without the config's secrets. Use it on whatever a driver or server has said."""
     found = {s for keys, value in leaves(config.model_dump()) for s in secrets_in(keys, value)}
+    # A password may hold the very characters that end one in a URL, so go by the variable too.
+    for keys, (template, _) in config._templates.items():
+        found |= {os.path.expandvars(secret) for secret in secrets_in(keys, template)}
     spellings = {spelling for s in found if s for spelling in (s, quote(s, safe=""), unquote(s))}
     for secret in sorted(spellings, key=len, reverse=True):
         text = text.replace(secret, "***")

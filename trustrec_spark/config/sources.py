@@ -60,8 +60,11 @@ class Source(Section):
         None, "Needed only where the dates leave it open, as `01/02/2024` does."
     )
     timestamp_format: str | None = key(
-        None, "A Spark datetime pattern, such as `dd MMM yy`, for times in an unusual form."
+        None,
+        "For times in an unusual form: a Spark datetime pattern such as `d MMM yyyy`, "
+        "`spreadsheet` for serial day numbers, or `epoch`.",
     )
+    text_ids: bool = key(False, "Keep ids as text even where all of them are integers.")
     max_set_aside: float = key(
         0.05, "The run fails when more than this share of the rows is unusable.", ge=0, le=1
     )

@@ -1,0 +1,131 @@
+"""Files, folders and globs, listed and sampled through Spark so that any path it can read works."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import reduce
+from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
+from pyspark.sql import functions as F
+
+from trustrec_spark.config.sources import Source
+from trustrec_spark.errors import InputError
+from trustrec_spark.inputs.delimited import read_delimited
+from trustrec_spark.inputs.layout import Layout, sniff
+from trustrec_spark.inputs.names import listed
+from trustrec_spark.inputs.raw import Raw
+
+_SAMPLE_LINES, _SAMPLE_LINE_BYTES = 5_000, 1 << 16
+_SNIFFED_FILES = 16  # more files than this are a program's output, and taken to be alike
+_SUFFIXES = {".parquet": "parquet", ".pq": "parquet", ".orc": "orc"}
+_SUFFIXES |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+_SUFFIXES |= dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), "csv")
+_STARTS = {rb"PAR1": "parquet", rb"ORC[^\w,;\t ]": "orc", rb"\s*(\[\s*)?\{": "json"}
+
+
+def list_files(spark: SparkSession, name: str, path: str) -> list[str]:
+    try:
+        files = sorted(map(unquote, _recursive(spark).text(_pattern(path)).inputFiles()))
+    except AnalysisException as error:
+        if "PATH_NOT_FOUND" not in str(error):
+            raise
+        raise InputError(f"[{name}] path does not exist: {path}") from None
+    return files
+
+
+def file_format(spark: SparkSession, name: str, path: str, files: list[str]) -> str:
+    """By the files' extension or, where that says nothing, by how the first one starts."""
+    by_format = {}
+    for file in files:
+        suffixes = reversed(PurePosixPath(file.lower()).suffixes)
+        by_format[next((_SUFFIXES[s] for s in suffixes if s in _SUFFIXES), None)] = file
+    if "parquet" in by_format and not files[0].endswith(path) and _has_delta_log(spark, path):
+        return "delta"  # as plain Parquet it would bring deleted rows back
+    if len(by_format) > 1:
+        raise InputError(
+            f"[{name}] holds files of different kinds: "
+            f"{listed([file.rpartition('/')[2] for file in by_format.values()])}.\n"
+            "Choose among them with a glob, such as folder/*.csv, or set `format`."
+        )
+    if known := next(iter(by_format), "csv"):
+        return known
+    start = _sample(spark, name, files[0])[0]
+    return next((kind for opening, kind in _STARTS.items() if re.match(opening, start)), "csv")
+
+
+def read_typed(spark: SparkSession, name: str, path: str, files: list[str], kind: str) -> DataFrame:
+    """Formats that name and type their own columns."""
+    # Spark either descends into folders or reads `key=value` folders as columns.
+    partitioned = any("=" in PurePosixPath(file).parent.name for file in files)
+    reader = spark.read if partitioned or kind == "delta" else _recursive(spark)
+    if kind == "json" and _sample(spark, name, files[0])[0].lstrip().startswith(b"["):
+        reader = reader.option("multiLine", True)
+    return reader.format(kind).load(path if kind == "delta" else _pattern(path))
+
+
+def read_text(spark: SparkSession, name: str, source: Source, files: list[str]) -> Raw | None:
+    """Delimited files, each by its own layout. None if they are all empty."""
+    alike: dict[Layout, list[str]] = defaultdict(list)
+    encoding_unproven = False
+    for file in files:
+        sample, whole = _sample(spark, name, file)
+        if layout := sniff(name, source, sample, whole and len(files) <= _SNIFFED_FILES):
+            encoding_unproven |= sample.isascii() and not source.encoding
+            if len(files) > _SNIFFED_FILES:
+                alike[layout] = [_pattern(str(source.path))]
+                break
+            alike[layout].append(_escaped(file))
+    if not alike:
+        return None
+
+    frames = [read_delimited(_recursive(spark), alike[each], each, source) for each in alike]
+    frame = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+    first = next(iter(alike))
+    header = first.header or [str(at + 1) for at in range(first.width)]
+    raw = Raw(name, source, frame, {ours: header[at] for ours, at in first.positions.items()})
+    raw.untyped = raw.costly = True
+    raw.encoding_unproven = encoding_unproven
+    raw.notes += unused_columns(name, header, first.positions)
+    if skipped := [" ".join(filter(None, row)) for layout in alike for row in layout.not_data]:
+        raw.notes.append(f"[{name}] lines outside the table were skipped: {listed(skipped, 3)}")
+    return raw
+
+
+def unused_columns(name: str, header: Sequence[str], positions: dict[str, int]) -> list[str]:
+    """A note, since a column such as `date` may only be waiting for its mapping."""
+    unused = [cell for at, cell in enumerate(header) if cell and at not in positions.values()]
+    return [f"[{name}] columns not used: {listed(unused)}"] if unused else []
+
+
+def _sample(spark: SparkSession, name: str, file: str) -> tuple[bytes, bool]:
+    """The start of a file, decompressed but not decoded, and whether that is all of it."""
+    line = F.substring(F.col("value").cast("binary"), 1, _SAMPLE_LINE_BYTES)
+    rows = spark.read.text(_escaped(file), lineSep="\n").select(line).head(_SAMPLE_LINES)
+    sample = b"\n".join(row[0] for row in rows)
+    if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"[{name}] {file} is a workbook or a zip archive. Save it as CSV.")
+    whole = len(rows) < _SAMPLE_LINES and all(len(row[0]) < _SAMPLE_LINE_BYTES for row in rows)
+    return sample, whole
+
+
+def _has_delta_log(spark: SparkSession, path: str) -> bool:
+    try:
+        return bool(spark.read.text(f"{_pattern(path)}/_delta_log/*.json").inputFiles())
+    except AnalysisException as error:
+        return "DELTA" in str(error).partition("]")[0]  # Delta itself may refuse the look
+
+
+def _recursive(spark: SparkSession) -> DataFrameReader:
+    return spark.read.option("recursiveFileLookup", True)
+
+
+def _pattern(path: str) -> str:
+    """Spark reads every path as a glob, which `ratings [copy].csv` is not."""
+    return _escaped(path) if Path(path).exists() else path
+
+
+def _escaped(path: str) -> str:
+    return re.sub(r"[][{}*?]", r"\\\g<0>", path)

@@ -1,0 +1,116 @@
+"""Ids: one type for users and one for items across all inputs, and no value changed."""
+
+from collections.abc import Iterable
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from trustrec_spark.errors import InputError
+from trustrec_spark.inputs.raw import Raw
+from trustrec_spark.preferences.values import type_of
+
+ROLES = {"user": "user", "truster": "user", "trustee": "user", "item": "item"}
+# Among integer ids these are what a tool wrote for a gap. Among other text they are ids.
+_GAP = r"(?i)^(nan|na|n/a|null|none|<na>|-?inf(inity)?|#[a-z/0]+[!?])$"
+_REFORMATTED = r"^(\d([.,]\d+)?[Ee]\+\d+|[1-9]\d{0,2}([,\u00a0\u202f]\d{3})+)$"
+
+
+def id_columns(raw: Raw) -> list[str]:
+    return [column for column in raw.source.required if column in ROLES]
+
+
+def ask_about_ids(raw: Raw) -> None:
+    for column in id_columns(raw):
+        kind, value = type_of(raw.frame, column), F.col(column)
+        if not isinstance(kind, T.AtomicType | T.NullType):
+            raise InputError(f"{raw.label(column)} is {kind.simpleString()}, which is not an id.")
+        if isinstance(kind, T.FloatType | T.DoubleType):
+            exact = 2.0**24 if isinstance(kind, T.FloatType) else 2.0**53
+            inexact = (value != F.rint(value)) | (F.abs(value) > exact)
+            raw.ask(column, inexact=~F.isnan(value) & inexact)
+        elif _is_inferred(raw, column):
+            text = value.cast("string")
+            other = _is_complete(raw) & ~_is_integer(column) & ~text.rlike(_GAP)
+            raw.ask(
+                column,
+                integer=_is_integer(column),
+                other=other,
+                reformatted=other & text.rlike(_REFORMATTED),
+                not_reformatted=other & ~text.rlike(_REFORMATTED),
+                not_pointed=other & ~text.rlike(r"^(0|-?[1-9]\d{0,14})\.0+$"),
+            )
+
+
+def id_type(raw: Raw, column: str) -> T.DataType:
+    """The type that holds this column's ids unchanged."""
+    kind = type_of(raw.frame, column)
+    if isinstance(kind, T.FloatType | T.DoubleType):  # as pandas leaves integers that have gaps
+        if raw.found(column, "inexact"):
+            raise raw.error(
+                column, "inexact", "which is no exact id. Store ids as integers or text."
+            )
+        kind = T.LongType()
+    elif _is_inferred(raw, column):
+        if raw.found(column, "reformatted") and not raw.found(column, "not_reformatted"):
+            raise raw.error(
+                column,
+                "reformatted",
+                "an id that a spreadsheet has reformatted.\n"
+                "Export the column as text or, if the ids really look so, set text_ids = true.",
+            )
+        plain = not raw.found(column, "other") or _is_pointed(raw, column)
+        kind = T.LongType() if plain else T.StringType()
+    usable = isinstance(kind, T.IntegralType) and not raw.source.text_ids
+    return kind if usable else T.StringType()
+
+
+def common_type(kinds: Iterable[T.DataType]) -> T.DataType:
+    distinct = set(kinds)
+    if len(distinct) == 1:
+        return distinct.pop()
+    return T.StringType() if T.StringType() in distinct else T.LongType()
+
+
+def own_id(raw: Raw, column: str) -> Column:
+    """The id in the type of `id_type`; null where it is missing."""
+    kind, own, value = type_of(raw.frame, column), id_type(raw, column), F.col(column)
+    if isinstance(kind, T.FloatType | T.DoubleType):
+        return F.when(~F.isnan(value), value).cast("long").cast(own)
+    if isinstance(kind, T.BinaryType):
+        return F.hex(value)
+    if own == T.StringType():
+        return F.when(F.trim(value.cast(own)) != "", value.cast(own))
+    if _is_inferred(raw, column) and _is_pointed(raw, column):
+        return F.expr(f"try_cast(substring_index(cast({column} AS string), '.', 1) AS bigint)")
+    return value if kind == own else F.expr(f"try_cast({column} AS bigint)")
+
+
+def converted(column: str, own: T.DataType, wanted: T.DataType) -> Column:
+    """A column of `own_id` in another input's type; null where it has no such value."""
+    if own == wanted or wanted == T.StringType():
+        return F.col(column).cast(wanted)
+    return F.when(_is_integer(column), F.expr(f"try_cast({column} AS {wanted.simpleString()})"))
+
+
+def _is_inferred(raw: Raw, column: str) -> bool:
+    decimal = isinstance(type_of(raw.frame, column), T.DecimalType)
+    return (raw.untyped or decimal) and not raw.source.text_ids
+
+
+def _is_integer(column: str) -> Column:
+    """True for 7, false for 007, +7 and 7.0: only the first comes back from a number unchanged."""
+    return F.expr(f"cast(try_cast({column} AS bigint) AS string) <=> cast({column} AS string)") & (
+        F.col(column).isNotNull()
+    )
+
+
+def _is_pointed(raw: Raw, column: str) -> bool:
+    """Whether every id is written like 7.0."""
+    others = raw.found(column, "integer") or raw.found(column, "not_pointed")
+    return raw.found(column, "other") and not others
+
+
+def _is_complete(raw: Raw) -> Column:
+    """A row that will be set aside anyway has no say in the type."""
+    return F.concat(*(F.col(name).cast("string") for name in raw.source.required)).isNotNull()

@@ -1,0 +1,62 @@
+"""The trust graph: one positive edge for each pair, and how it meets the users."""
+
+from contextlib import ExitStack
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.engine.platform import cached
+from trustrec_spark.errors import InputError
+from trustrec_spark.inputs.names import listed
+
+
+def merge_edges(
+    edges: DataFrame, mutual: bool, cleanup: ExitStack
+) -> tuple[DataFrame, dict[str, int]]:
+    """`truster, trustee, weight`, and the counts `edges`, `repeated_edges` and `not_positive`."""
+    weight = F.coalesce("weight", F.lit(1.0)) if "weight" in edges.columns else F.lit(1.0)
+    rows = edges.select("truster", "trustee", weight.alias("weight"), F.lit(True).alias("given"))
+    if mutual:
+        rows = rows.union(rows.select("trustee", "truster", "weight", F.lit(False)))
+    # What users said themselves outranks what is implied, so mirroring never undoes distrust.
+    own_weight = F.avg(F.when(F.col("given"), F.col("weight")))
+    merged = rows.groupBy("truster", "trustee").agg(
+        F.coalesce(own_weight, F.avg("weight")).alias("weight"), F.count_if("given").alias("rows")
+    )
+    merged = cleanup.enter_context(cached(merged))
+    positive, given = F.col("weight") > 0, F.col("rows") > 0
+    counts = merged.agg(
+        F.count_if(positive).alias("edges"),
+        F.coalesce(F.sum(F.when(given, F.col("rows") - 1)), F.lit(0)).alias("repeated_edges"),
+        F.count_if(given & ~positive).alias("not_positive"),
+    )
+    return merged.where(positive).drop("rows"), counts.collect()[0].asDict()
+
+
+def coverage(edges: DataFrame, users: DataFrame) -> dict[str, int]:
+    """How many users are in the graph, trust someone, or are known from the graph alone."""
+    active, truster, trustee = 1, 2, 4
+    roles = (
+        users.select("user", F.lit(active).alias("role"))
+        .union(edges.select("truster", F.lit(truster)))
+        .union(edges.select("trustee", F.lit(trustee)))
+        .groupBy("user")
+        .agg(F.bit_or("role").alias("roles"))
+    )
+    tally = dict(map(tuple, roles.groupBy("roles").count().collect()))
+    counts = {
+        "covered_users": sum(n for has, n in tally.items() if has & active and has != active),
+        "trusting_users": sum(n for has, n in tally.items() if has & active and has & truster),
+        "unknown_users": sum(n for has, n in tally.items() if not has & active),
+    }
+    if not counts["covered_users"]:
+        raise InputError(
+            "No id in [trust] is a user of the ratings or events.\n"
+            f"  ids in [trust]: {_sample(edges, 'truster')}\n"
+            f"  ids of users:   {_sample(users, 'user')}"
+        )
+    return counts
+
+
+def _sample(frame: DataFrame, column: str) -> str:
+    return listed([row[0] for row in frame.select(column).distinct().orderBy(column).head(5)])
