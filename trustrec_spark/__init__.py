@@ -18,6 +18,13 @@ _HOMES = {
     "weighted_ratings": "preferences.weighted",
     "pseudo_ratings": "preferences.pseudo",
     "evaluate": "evaluation.metrics",
+    "load_config": "config.loading",
+    "parse_config": "config.loading",
+    "run": "pipeline.run",
+    "render_report": "pipeline.reporting:report",
+    "Synthetic": "pipeline.synthetic",
+    "Warehouse": "warehouse.warehouse",
+    "GateError": "errors",
     "TrustrecError": "errors",
 }
 __all__ = list(_HOMES)
@@ -26,4 +33,5 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    home, _, attribute = _HOMES[name].partition(":")
+    return getattr(import_module(f"{__name__}.{home}"), attribute or name)

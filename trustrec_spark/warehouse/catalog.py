@@ -6,10 +6,11 @@ NAME                         the view that readers use
 """
 
 import re
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from pyspark.errors import AnalysisException, PySparkException
+from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -160,10 +161,9 @@ class CatalogStore:
             layout += f" PARTITIONED BY ({partition})"
         try:
             self._format.create(name, f"({columns}) {layout}")
-        except PySparkException:
-            self._names.reload()
-            if not self._names.claim(name):  # else another run created it at the same moment
-                raise
+        except Exception:  # another run may be creating it too; any other cause will recur
+            time.sleep(2)
+            self._format.create(name, f"({columns}) {layout}")
         self._names.existing.add(name)
 
     def _for_each_table(self, action: Callable[[str], None]) -> None:

@@ -5,6 +5,7 @@ holds, and it is opened only when one of them must change.
 """
 
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,10 @@ _HIVE = "spark.hadoop.javax.jdo.option"
 
 def session_settings(config: Config) -> dict[str, str]:
     """What a new Spark session needs in order to reach the config's catalog."""
-    settings = {"spark.sql.catalogImplementation": "hive"}
+    settings = {
+        "spark.sql.catalogImplementation": "hive",
+        "spark.driver.extraJavaOptions": f"-Dderby.stream.error.file={os.devnull}",  # no derby.log
+    }
     lists = config.lists
     sources = (config.ratings, config.events, config.items, config.trust)
     if config.warehouse.path is None or any(

@@ -29,5 +29,8 @@ def arrow_pieces(rows: DataFrame) -> Iterator[pa.Table]:
                 writer.write_batch(batch)
             yield pa.RecordBatch.from_pydict({"piece": [sink.getvalue().to_pybytes()]})
 
-    for row in rows.mapInArrow(pack, "piece binary").toLocalIterator():  # type: ignore[arg-type]
-        yield pa.ipc.open_stream(pa.py_buffer(row[0])).read_all()
+    # mapInArrow would read a dot in a column's name as a path into a struct.
+    numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
+    pieces = numbered.mapInArrow(pack, "piece binary")  # type: ignore[arg-type]
+    for row in pieces.toLocalIterator():
+        yield pa.ipc.open_stream(pa.py_buffer(row[0])).read_all().rename_columns(rows.columns)

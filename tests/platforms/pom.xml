@@ -1,0 +1,39 @@
+<!-- The jars that the platform tests put on Spark's class path: `make build/jars`. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>trustrec</groupId>
+  <artifactId>platform-jars</artifactId>
+  <version>0</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>io.delta</groupId>
+      <artifactId>delta-spark_4.1_2.13</artifactId>
+      <version>4.4.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-spark-runtime-4.1_2.13</artifactId>
+      <version>1.12.0</version>
+    </dependency>
+    <dependency>
+      <groupId>org.postgresql</groupId>
+      <artifactId>postgresql</artifactId>
+      <version>42.7.7</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.derby</groupId>
+      <artifactId>derbynet</artifactId>
+      <version>10.16.1.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.derby</groupId>
+      <artifactId>derbyclient</artifactId>
+      <version>10.16.1.1</version>
+    </dependency>
+  </dependencies>
+  <properties>
+    <!-- Spark has all their other dependencies. -->
+    <includeGroupIds>io.delta,io.unitycatalog,org.apache.derby,org.apache.iceberg,org.postgresql</includeGroupIds>
+  </properties>
+</project>
