@@ -8,7 +8,7 @@ from trustrec_spark.inputs.load import load_inputs
 
 @pytest.fixture
 def load(spark, tmp_path):
-    """load(ratings="file content") or load(ratings={"path": ...}), or content and keys as a pair."""
+    """load(ratings="file content") or load(ratings={"path": ...}), or a pair of both."""
     with ExitStack() as cleanup:
 
         def section(name, given):

@@ -26,11 +26,12 @@ FORMS = {
         "Zoë;10;4,5;31.01.2024\r\n\r\nbob;11;3;01.02.2024\r\nTotal;21;7,5;\r\n;;;\r\n"
     ),
     "american spreadsheet": (
-        'timestamp,"rating",note,item,user\n1/31/2024 12:00 AM,4.5,"two\nlines, ""quoted""",10, Zoë\n'
+        'timestamp,"rating",note,item,user\n1/31/2024 12:00 AM,4.5,"a\nb, ""c""",10, Zoë\n'
         "2/1/2024 12:00:00 AM,3,,11,bob"
     ),
     "movielens 1m": f"Zoë::10::4.5::{JAN_31}\nbob::11::3::{FEB_1}000\n",
     "aligned": "Zoë  10  4.5 2024-01-31T01:00:00+01:00\n bob 11  3   2024/02/01\n",
+    "padded": CLEAN.replace("bob,", "bob\0,\u00a0"),
     "latin-1": CLEAN.encode("latin-1"),
     "unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
 }
@@ -99,7 +100,7 @@ def test_positions_and_date_parts(load):
 def test_ambiguous_times_need_their_setting(load, value, keys, expected):
     content = f"user,item,timestamp\n1,2,{value}\n"
     with pytest.raises(
-        InputError, match=rf"(?s)\[events\] column `timestamp`.*{value}.*{[*keys][0]}"
+        InputError, match=rf"(?s)\[events\] column `timestamp`.*{value}.*{min(keys)}"
     ):
         load(events=content)
     assert rows(load(events=(content, keys)).events) == [(1, 2, expected)]
@@ -137,3 +138,11 @@ def test_errors_are_short_and_name_the_cause(load, ratings, message):
     with pytest.raises(InputError, match=rf"^\[ratings\] .*{message}") as error:
         load(ratings=ratings)
     assert len(str(error.value).splitlines()) <= 2
+
+
+def test_a_torn_json_line_is_counted(load):
+    content = '{"user": 1, "item": 2}\n{"user": 1, "it\n'
+    inputs = load(events=(content, {"format": "json", "max_set_aside": 0.5}))
+    assert (rows(inputs.events), inputs.set_aside) == ([(1, 2)], {"events.bad_json": 1})
+    with pytest.raises(InputError, match="not one whole JSON object"):
+        load(events=(content, {"format": "json"}))

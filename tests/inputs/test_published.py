@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture
 def file(public_data):
-    return lambda name, **columns: {"path": str(public_data / name), "columns": columns}
+    return lambda path, **columns: {"path": str(public_data / path), "columns": columns}
 
 
 def name_of(inputs, item):

@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from trustrec_spark.cli import trustrec
 from trustrec_spark.errors import InputError
+from trustrec_spark.inputs import repeated
 
 RATINGS = "user,item,rating\n1,10,5\n2,10,3\n3,11,4\n"
 
@@ -27,7 +28,7 @@ def test_ids_are_preserved_and_distinct(load):
 def test_lookups_take_the_type_of_the_ratings(load, tmp_path):
     frame = pd.DataFrame({"user": ["1"], "item": [7], "rating": [1.0]}).astype({"item": "int32"})
     frame.to_parquet(tmp_path / "r.parquet")
-    lists = {"allow": f"sku\n7\n007\n{2**40}\n", "block": "", "exclude": "1,7\n"}
+    lists = {"allow": f"item\n7\n007\n{2**40}\n", "block": "", "exclude": "1,7\n"}
     inputs = load(ratings={"path": "r.parquet"}, lists=lists)
     assert (
         inputs.ratings.dtypes[:2] == inputs.exclude.dtypes == [("user", "string"), ("item", "int")]
@@ -111,3 +112,13 @@ def test_check_prints_what_the_inputs_hold(spark, tmp_path):
     for fact in ("3 rows, scale 3 to 5", "50.000%", "2 of 3 users", "1 trust.self_loop"):
         assert fact in output
     assert not (tmp_path / "warehouse").exists()
+
+
+def test_repeats_of_a_large_input_are_found_in_buckets(spark, monkeypatch):
+    monkeypatch.setattr(repeated, "_BUCKET_ROWS", 100)
+    ratings = spark.range(500, numPartitions=3).selectExpr(
+        "id % 410 AS user", "'a' AS item", "double(id) AS rating", "id AS timestamp"
+    )
+    found = repeated.repeated_pairs(ratings, 500)
+    assert found.count() == 90
+    assert rows(repeated.resolve(ratings, found, 90), "rating") == [(n,) for n in range(90, 500)]

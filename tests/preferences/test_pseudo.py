@@ -137,3 +137,12 @@ def test_times_in_every_form(spark):
     forms = ["1700000000", "1700000000000", "1700000000000000", "2023-11-14T23:13:20+01:00"]
     frame = spark.createDataFrame([(form,) for form in forms], "timestamp string")
     assert {row[0] for row in frame.select(seconds(frame)).collect()} == {1_700_000_000}
+
+
+def test_an_event_with_several_tags_counts_once(spark):
+    events = spark.createDataFrame(
+        [(1, 1, "a|b|a", 2)], "user long, item long, tags string, count long"
+    )
+    assert pseudo_ratings(events, tag_weight=0).first().rating == pytest.approx(
+        np.log(3) / (1 + np.log(3))
+    )

@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from trustrec_spark.engine.platform import cached
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import ids, numbers, times
-from trustrec_spark.inputs.raw import EXTRA_FIELDS, MISFIT, OTHER_HEADER, Raw
+from trustrec_spark.inputs.raw import BAD_JSON, EXTRA_FIELDS, MISFIT, OTHER_HEADER, Raw
 from trustrec_spark.preferences.pseudo import event_strength
 from trustrec_spark.preferences.values import tag_list
 
@@ -118,13 +118,13 @@ def _parse(raw: Raw, id_types: dict[str, T.DataType]) -> tuple[DataFrame, list[s
         final[column] = ids.converted(column, ids.id_type(raw, column), wanted)
     columns = list(typed)
     weights = getattr(raw.source, "weights", None)
-    if weights and "type" not in present:
+    if weights and "type" not in present and not raw.frame.isEmpty():
         raise InputError(
-            f'[{raw.name}] has `weights` but no column of event types: columns = {{ type = "..." }}.'
+            f'[{raw.name}] has `weights` but no event types: columns = {{ type = "..." }}.'
         )
     if "type" in present and not weights:
         raw.notes.append(f"[{raw.name}] event types all count alike, since `weights` is not set")
-    if (strength := event_strength(frame, weights)) is not None:
+    if (strength := event_strength(frame, weights if "type" in present else None)) is not None:
         final |= {"own_count": F.col("count")} if "count" in present else {}
         final["count"] = strength
         columns = list(dict.fromkeys([*columns, "count"]))
@@ -147,8 +147,9 @@ def _rules(raw: Raw, columns: list[str], as_of: datetime | str | None) -> list[R
         rules.append(Rule(AFTER_AS_OF, later & ~future, "timestamp"))
     if MISFIT in columns:
         misfits = {
-            EXTRA_FIELDS: "is in a row with more cells than the header; check the quotes and `delimiter`",
-            OTHER_HEADER: "is a header: the files do not all have the same columns in the same order",
+            EXTRA_FIELDS: "is in a row with more cells than the header; check `delimiter`",
+            BAD_JSON: "comes from a line that is not one whole JSON object",
+            OTHER_HEADER: "is a header: all files need the same columns in the same order",
         }
         rules += [Rule(k, F.col(MISFIT) == k, id_columns[0], text) for k, text in misfits.items()]
     rules += [Rule("missing_id", F.col(f"own_{c}").isNull(), c, "is not an id") for c in id_columns]

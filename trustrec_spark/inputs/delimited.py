@@ -27,7 +27,7 @@ def read_delimited(
     ours = {name: row[at] for name, at in layout.positions.items()}
 
     # Spark cannot skip lines by number, but it can by content, and in every file of a folder.
-    is_data = F.concat_ws("", *row) != ""
+    is_data = ~_all(cell == "" for cell in row)
     for skipped in layout.not_data:
         is_data &= ~_all(cell == text for cell, text in zip(row, (*skipped, ""), strict=False))
     misfit = F.when(row[-1] != "", EXTRA_FIELDS)
@@ -65,8 +65,11 @@ def _cells(reader: DataFrameReader, paths: list[str], layout: Layout) -> DataFra
     if layout.encoding == "latin_1":
         codes = bytes(_WINDOWS_CODES)
         cells = [F.translate(c, codes.decode("latin-1"), codes.decode("cp1252")) for c in cells]
-    trimmed = (F.coalesce(F.btrim(cell, F.lit(PADDING)), F.lit("")) for cell in cells)
-    return frame.select(*(cell.alias(name) for cell, name in zip(trimmed, names, strict=True)))
+    if layout.padded:
+        cells = [F.btrim(cell, F.lit(PADDING)) for cell in cells]
+    return frame.select(
+        *(F.coalesce(c, F.lit("")).alias(n) for c, n in zip(cells, names, strict=True))
+    )
 
 
 def _all(conditions: Iterable[Column]) -> Column:

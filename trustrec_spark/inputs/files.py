@@ -112,8 +112,9 @@ def _sample(spark: SparkSession, name: str, file: str) -> tuple[bytes, bool]:
 
 
 def _has_delta_log(spark: SparkSession, path: str) -> bool:
-    try:
-        return bool(spark.read.text(f"{_pattern(path)}/_delta_log/*.json").inputFiles())
+    log = f"{_pattern(path)}/_delta_log/*.json"
+    try:  # named twice, since for a single path that is missing Spark logs a stack trace
+        return bool(spark.read.text([log, log]).inputFiles())
     except AnalysisException as error:
         return "DELTA" in str(error).partition("]")[0]  # Delta itself may refuse the look
 

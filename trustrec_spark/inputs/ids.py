@@ -13,7 +13,7 @@ from trustrec_spark.preferences.values import type_of
 ROLES = {"user": "user", "truster": "user", "trustee": "user", "item": "item"}
 # Among integer ids these are what a tool wrote for a gap. Among other text they are ids.
 _GAP = r"(?i)^(nan|na|n/a|null|none|<na>|-?inf(inity)?|#[a-z/0]+[!?])$"
-_REFORMATTED = r"^(\d([.,]\d+)?[Ee]\+\d+|[1-9]\d{0,2}([,\u00a0\u202f]\d{3})+)$"
+_REFORMATTED = r"^(\d([.,]\d+)?[Ee]\+\d+|[1-9]\d{0,2}([,.\u00a0\u202f]\d{3})+)$"
 
 
 def id_columns(raw: Raw) -> list[str]:
@@ -31,14 +31,13 @@ def ask_about_ids(raw: Raw) -> None:
             raw.ask(column, inexact=~F.isnan(value) & inexact)
         elif _is_inferred(raw, column):
             text = value.cast("string")
-            other = _is_complete(raw) & ~_is_integer(column) & ~text.rlike(_GAP)
             raw.ask(
                 column,
-                integer=_is_integer(column),
-                other=other,
-                reformatted=other & text.rlike(_REFORMATTED),
-                not_reformatted=other & ~text.rlike(_REFORMATTED),
-                not_pointed=other & ~text.rlike(r"^(0|-?[1-9]\d{0,14})\.0+$"),
+                integer=_is_integer(text),
+                ignored=~_is_complete(raw) | text.rlike(_GAP),
+                pointed=text.rlike(r"^(0|-?[1-9]\d{0,14})\.0+$"),
+                reformatted=text.rlike(_REFORMATTED),
+                text=F.lit(True),
             )
 
 
@@ -52,15 +51,15 @@ def id_type(raw: Raw, column: str) -> T.DataType:
             )
         kind = T.LongType()
     elif _is_inferred(raw, column):
-        if raw.found(column, "reformatted") and not raw.found(column, "not_reformatted"):
+        if raw.found(column, "reformatted") and not raw.found(column, "text"):
             raise raw.error(
                 column,
                 "reformatted",
                 "an id that a spreadsheet has reformatted.\n"
                 "Export the column as text or, if the ids really look so, set text_ids = true.",
             )
-        plain = not raw.found(column, "other") or _is_pointed(raw, column)
-        kind = T.LongType() if plain else T.StringType()
+        mixed = raw.found(column, "pointed") and raw.found(column, "integer")  # 7 is not 7.0
+        kind = T.StringType() if mixed or raw.found(column, "text") else T.LongType()
     usable = isinstance(kind, T.IntegralType) and not raw.source.text_ids
     return kind if usable else T.StringType()
 
@@ -81,7 +80,7 @@ def own_id(raw: Raw, column: str) -> Column:
         return F.hex(value)
     if own == T.StringType():
         return F.when(F.trim(value.cast(own)) != "", value.cast(own))
-    if _is_inferred(raw, column) and _is_pointed(raw, column):
+    if _is_inferred(raw, column) and raw.found(column, "pointed"):
         return F.expr(f"try_cast(substring_index(cast({column} AS string), '.', 1) AS bigint)")
     return value if kind == own else F.expr(f"try_cast({column} AS bigint)")
 
@@ -90,7 +89,8 @@ def converted(column: str, own: T.DataType, wanted: T.DataType) -> Column:
     """A column of `own_id` in another input's type; null where it has no such value."""
     if own == wanted or wanted == T.StringType():
         return F.col(column).cast(wanted)
-    return F.when(_is_integer(column), F.expr(f"try_cast({column} AS {wanted.simpleString()})"))
+    narrowed = F.expr(f"try_cast({column} AS {wanted.simpleString()})")
+    return F.when(_is_integer(F.col(column).cast("string")), narrowed)
 
 
 def _is_inferred(raw: Raw, column: str) -> bool:
@@ -98,17 +98,12 @@ def _is_inferred(raw: Raw, column: str) -> bool:
     return (raw.untyped or decimal) and not raw.source.text_ids
 
 
-def _is_integer(column: str) -> Column:
+def _is_integer(text: Column) -> Column:
     """True for 7, false for 007, +7 and 7.0: only the first comes back from a number unchanged."""
-    return F.expr(f"cast(try_cast({column} AS bigint) AS string) <=> cast({column} AS string)") & (
-        F.col(column).isNotNull()
-    )
-
-
-def _is_pointed(raw: Raw, column: str) -> bool:
-    """Whether every id is written like 7.0."""
-    others = raw.found(column, "integer") or raw.found(column, "not_pointed")
-    return raw.found(column, "other") and not others
+    # Not by try_cast, which throws and catches an exception for every id that is text.
+    longest = (F.length(text) == 19) & (text <= str(2**63 - 1)) & text.rlike(r"^[1-9]\d+\z")
+    lowest = (F.length(text) == 20) & (text <= str(-(2**63))) & text.rlike(r"^-[1-9]\d+\z")
+    return text.rlike(r"^(0|-?[1-9]\d{0,17})\z") | longest | lowest
 
 
 def _is_complete(raw: Raw) -> Column:

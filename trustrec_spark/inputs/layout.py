@@ -14,6 +14,7 @@ from trustrec_spark.inputs import names
 
 PADDING = " \t\0\u00a0\ufeff"
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "latin_1"]  # the first that fits is taken
+_PADDED = re.compile(r'\xa0|" +\w|\w +"')
 _TOP = 50  # lines that may come before the header, and that the dialect is judged from
 
 
@@ -23,6 +24,7 @@ class Layout:
     delimiter: str
     aligned: bool  # runs of spaces separate the cells
     multiline: bool
+    padded: bool  # some cells have more around them than the plain spaces that Spark trims
     width: int
     header: tuple[str, ...] | None
     not_data: tuple[tuple[str, ...], ...]  # a title above the header, a total below the data
@@ -39,7 +41,7 @@ def sniff(name: str, source: Source, sample: bytes, whole: bool) -> Layout | Non
     aligned = delimiter == " " and '"' not in text
     try:
         reader = csv.reader(
-            io.StringIO(text.replace(delimiter, "\x1f").replace("\0", ""), newline=None),
+            io.StringIO(text.replace(delimiter, "\x1f"), newline=None),
             delimiter="\x1f",
             skipinitialspace=True,
         )
@@ -70,6 +72,7 @@ def sniff(name: str, source: Source, sample: bytes, whole: bool) -> Layout | Non
         delimiter=delimiter,
         aligned=aligned,
         multiline=multiline or encoding == "utf_16",
+        padded=whole or bool(_PADDED.search(text)) or multiline or encoding == "utf_16",
         width=width,
         header=tuple(rows[start]) if has_header else None,
         not_data=tuple(map(tuple, not_data)),
@@ -84,7 +87,7 @@ def _decode(source: Source, sample: bytes) -> tuple[str, str]:
         fits = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=100)
         encoding = min((fit.encoding for fit in fits), key=_ENCODINGS.index, default="utf_8")
     text = sample.decode("cp1252" if encoding == "latin_1" else encoding, errors="replace")
-    return encoding, text.lstrip("\ufeff")
+    return encoding, text.lstrip("\ufeff").replace("\0", "")
 
 
 def _delimiter(top: list[str], source: Source) -> str:

@@ -18,7 +18,7 @@ from trustrec_spark.inputs import ids, trust
 from trustrec_spark.inputs.cleaning import AFTER_AS_OF, Cleaned, ask_questions, clean
 from trustrec_spark.inputs.raw import Raw
 from trustrec_spark.inputs.reading import explained, read
-from trustrec_spark.preferences.repeats import latest_ratings
+from trustrec_spark.inputs.repeated import repeated_pairs, resolve
 
 _FEEDBACK = ("ratings", "events")
 _MAY_BE_EMPTY = ("lists.block", "lists.exclude")
@@ -40,10 +40,14 @@ class Inputs:
     notes: list[str] = field(default_factory=list)
     rating_scale: tuple[float, float] | None = None
     time_range: tuple[float, float] | None = None  # of ratings and events, in epoch seconds
+    repeated: DataFrame | None = None  # hashes of the pairs that are rated more than once
 
     def latest_ratings(self, ratings: DataFrame) -> DataFrame:
         """One row per pair. Call it after a split, so that no held-out row hides a training one."""
-        return latest_ratings(ratings) if self.counts.get("ratings.repeated_pairs") else ratings
+        count = self.counts.get("ratings.repeated_pairs")
+        if not count or self.repeated is None:
+            return ratings
+        return resolve(ratings, self.repeated, count)
 
     def pairs(self) -> DataFrame:
         """`user, item` of every rating and event."""
@@ -124,7 +128,8 @@ def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup:
             inputs.notes.append(f"[{name}] has no times, so --as-of keeps all its rows")
     if name == "ratings":
         inputs.rating_scale = cleaned.ranges["rating"]
-        inputs.counts["ratings.repeated_pairs"] = cleaned.rows - _count_pairs(frame)
+        inputs.repeated = cleanup.enter_context(cached(repeated_pairs(frame, cleaned.rows)))
+        inputs.counts["ratings.repeated_pairs"] = inputs.repeated.count()
     elif name == "items":
         frame = cleanup.enter_context(cached(_one_row_per_item(frame)))
     elif name == "trust":
@@ -151,10 +156,6 @@ def _check_together(inputs: Inputs, config: Config, limit: str | None) -> None:
     if inputs.trust is not None:
         covered = trust.coverage(inputs.trust, inputs.pairs())
         inputs.counts |= {f"trust.{name}": count for name, count in covered.items()}
-
-
-def _count_pairs(ratings: DataFrame) -> int:
-    return ratings.select("user", "item").distinct().count()
 
 
 def _one_row_per_item(items: DataFrame) -> DataFrame:

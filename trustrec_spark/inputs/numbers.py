@@ -19,12 +19,12 @@ def ask_about_numbers(raw: Raw, column: str) -> None:
         raise InputError(f"{raw.label(column)} is {kind.simpleString()}, which is not a number.")
     if not isinstance(kind, T.StringType):
         return
-    raw.ask(column, unusual=text.isNotNull() & F.expr(f"try_cast({column} AS double)").isNull())
+    raw.ask(column, unusual=text.contains(",") | F.expr(f"try_cast({column} AS double)").isNull())
     for name, mark in (("point", "."), ("comma", ",")):
         decimals = F.substring_index(text, mark, -1)
         marked = text.contains(mark) & decimals.between("0", ":")  # a digit follows
         grouped = (F.length(decimals) == 3) & text.rlike(rf"^-?[1-9]\d{{0,2}}(\{mark}\d{{3}})+$")
-        raw.ask(column, **{f"decimal_{name}": marked & ~grouped, f"open_{name}": marked & grouped})
+        raw.ask(column, **{f"open_{name}": marked & grouped, f"decimal_{name}": marked})
 
 
 def number(raw: Raw, column: str) -> Column:

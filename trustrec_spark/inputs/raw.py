@@ -8,9 +8,9 @@ from pyspark.sql import functions as F
 from trustrec_spark.config.sources import Source
 from trustrec_spark.errors import InputError
 
-# Set by the reader of delimited text on a row that does not fit the file's header.
+# A column that readers of text set on a line that does not fit its file.
 MISFIT = "misfit"
-EXTRA_FIELDS, OTHER_HEADER = "extra_fields", "other_header"
+EXTRA_FIELDS, OTHER_HEADER, BAD_JSON = "extra_fields", "other_header", "bad_json"
 
 
 @dataclass
@@ -23,24 +23,36 @@ class Raw:
     costly: bool = False  # worth caching once it is parsed
     encoding_unproven: bool = False  # the lines that were sampled were all ASCII
     notes: list[str] = field(default_factory=list)
-    _found: dict[str, bool] = field(default_factory=dict)
-    _questions: dict[str, Column] = field(default_factory=dict)
+    _forms: list[tuple[str, list[str], Column]] = field(default_factory=list)
+    _found: set[tuple[str, str]] | None = None
 
-    def ask(self, column: str, **questions: Column) -> None:
-        """Note conditions to look for in a column. One pass answers all that have been asked."""
-        self._questions |= {f"{column} {name}": test for name, test in questions.items()}
+    def ask(self, column: str, **forms: Column) -> None:
+        """Note forms to look for in a column. A value has the first form whose condition holds."""
+        bit = F.when(F.col(column).isNull(), 0)
+        for at, condition in enumerate(forms.values()):
+            bit = bit.when(condition, 1 << at)
+        self._forms.append((column, list(forms), bit))
 
-    def found(self, column: str, question: str) -> bool:
-        """Whether any row meets the condition."""
-        if self._questions.keys() - self._found.keys():
-            answers = self.frame.agg(*map(F.max, self._questions.values())).collect()[0]
-            self._found = dict(zip(self._questions, map(bool, answers), strict=True))
-        return self._found[f"{column} {question}"]
+    def found(self, column: str, form: str) -> bool:
+        """Whether any value has the form. The first call makes one pass for all that was asked."""
+        if self._found is None:
+            seen = self.frame.agg(*(F.bit_or(bit) for _, _, bit in self._forms)).collect()[0]
+            self._found = {
+                (name, each)
+                for (name, forms, _), bits in zip(self._forms, seen, strict=True)
+                for at, each in enumerate(forms)
+                if (bits or 0) >> at & 1
+            }
+        return (column, form) in self._found
 
-    def error(self, column: str, question: str, cause: str) -> InputError:
-        """An error that shows a value which meets the condition."""
-        rows = self.frame.where(self._questions[f"{column} {question}"])
-        example = rows.select(F.col(column).cast("string")).head(1)[0][0]
+    def error(self, column: str, form: str, cause: str) -> InputError:
+        """An error that shows a value of the form."""
+        (has_form,) = (
+            bit == 1 << forms.index(form)
+            for name, forms, bit in self._forms
+            if name == column and form in forms
+        )
+        example = self.frame.where(has_form).select(F.col(column).cast("string")).head(1)[0][0]
         return InputError(f"{self.label(column)} holds {example[:80]!r}, {cause}")
 
     def label(self, column: str) -> str:

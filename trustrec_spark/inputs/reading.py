@@ -16,7 +16,9 @@ from trustrec_spark.config.sources import Jdbc, Source
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import files
 from trustrec_spark.inputs.names import positions_by_name
-from trustrec_spark.inputs.raw import Raw
+from trustrec_spark.inputs.raw import BAD_JSON, MISFIT, Raw
+
+_UNPARSED = "_corrupt_record"  # where Spark puts a line that is not JSON
 
 
 def read(spark: SparkSession, name: str, source: Source) -> Raw:
@@ -31,7 +33,7 @@ def read(spark: SparkSession, name: str, source: Source) -> Raw:
     if kind == "csv" or not found:
         return files.read_text(spark, name, source, found) or _empty(spark, name, source)
     frame = files.read_typed(spark, name, path, found, kind)
-    if frame.columns == ["_corrupt_record"]:
+    if frame.columns == [_UNPARSED]:
         raise InputError(f"[{name}] is not JSON Lines: each line must be one whole object.")
     if not frame.columns:
         return _empty(spark, name, source)
@@ -60,8 +62,12 @@ def _renamed(name: str, source: Source, frame: DataFrame) -> Raw:
     positions = positions_by_name(name, source, header)
     # By position, so that no name of the user's is ever parsed.
     numbered = frame.toDF(*(f"c{at}" for at in range(len(header))))
-    ours = numbered.select(*(F.col(f"c{at}").alias(column) for column, at in positions.items()))
-    raw = Raw(name, source, ours, {column: header[at] for column, at in positions.items()})
+    their_names = {column: header[at] for column, at in positions.items()}
+    ours = [F.col(f"c{at}").alias(column) for column, at in positions.items()]
+    if _UNPARSED in header:
+        positions[MISFIT] = at = header.index(_UNPARSED)
+        ours.append(F.when(F.col(f"c{at}").isNotNull(), BAD_JSON).alias(MISFIT))
+    raw = Raw(name, source, numbered.select(*ours), their_names)
     raw.notes += files.unused_columns(name, header, positions)
     return raw
 

@@ -36,18 +36,15 @@ def ask_about_times(raw: Raw) -> None:
         raise InputError(f"{raw.label('timestamp')} is {kind.simpleString()}, which is not a time.")
     if not isinstance(kind, T.StringType) or raw.source.timestamp_format:
         return
-    # The first test is cheap, and spares ISO text and epoch numbers every regular expression.
-    unusual = F.expr("try_cast(timestamp AS double)").isNull() & (text.substr(5, 1) != "-")
-    unusual |= text.endswith("M") | text.endswith("m") | (text.substr(2, 1) == "-")
-    unusual |= text.substr(3, 1) == "-"
-    dated = unusual & text.rlike(_YEAR_LAST)
+    dated = text.rlike(_YEAR_LAST)
     first, second = (F.lpad(F.regexp_extract(text, _YEAR_LAST, at), 2, "0") for at in (1, 2))
     raw.ask(
         "timestamp",
-        unusual=unusual,
+        usual=text.rlike(r"^(\d{4}-.*[^mM]|-?\d+(\.\d+)?)$"),  # ISO or epoch
         dmy=dated & (first > "12") & (second <= "12"),
         mdy=dated & (second > "12") & (first <= "12"),
-        open=dated & (first != second) & (first <= "12") & (second <= "12"),
+        open=dated & (first != second) & (first <= "12"),
+        other=F.lit(True),
     )
 
 
@@ -64,8 +61,9 @@ def timestamp(raw: Raw) -> Column:
         return _from_seconds(seconds(raw.frame))
     if pattern:
         return F.try_to_timestamp(value.cast("string"), F.lit(pattern))
-    written = _written_time(raw) if raw.found("timestamp", "unusual") else _iso(value)
-    return F.coalesce(_from_seconds(seconds_of_epoch(number)), written)
+    unusual = any(raw.found("timestamp", form) for form in ("dmy", "mdy", "open", "other"))
+    written = _written_time(raw) if unusual else _iso(value)
+    return F.coalesce(written, _from_seconds(seconds_of_epoch(number)))
 
 
 def refuse_disguised_dates(raw: Raw, first: float, last: float) -> None:

@@ -62,10 +62,10 @@ def pseudo_ratings(
         raise ConfigError(f"half_life_days must be above 0, not {half_life_days}.")
     require_columns(events, "events", "user", "item")
 
-    pairs = _pairs(events, type_weights, tag_delimiter)
+    rows = _by_pair_and_tag(events, type_weights, tag_delimiter)
     if items is not None:
-        pairs = _with_catalogue_tags(pairs, items, tag_delimiter)
-    pairs = _with_user_signals(pairs, half_life_days).where(F.col(_WANTED))
+        rows = _with_catalogue_tags(rows, items, tag_delimiter)
+    pairs = _with_user_signals(rows, half_life_days).where(F.col(_WANTED))
     pairs = with_quality(pairs, ratings, items, quantile, min_votes, distinct_pairs)
     return pairs.select(
         "user", "item", _mean(weights).alias("rating"), "quality", "recency", "tag_affinity"
@@ -101,73 +101,88 @@ def event_strength(events: DataFrame, type_weights: Mapping[str, float] | None) 
     return weight if strength is None else weight * strength
 
 
-def _pairs(
+def _by_pair_and_tag(
     events: DataFrame, type_weights: Mapping[str, float] | None, tag_delimiter: str | None
 ) -> DataFrame:
-    """One row per pair: `last` (seconds), `strength`, and `tags` if the events have any."""
+    """`last` (seconds) and `strength` for each user, item and, if events have tags, `tag`."""
     nothing = F.lit(None).cast("double")
-    columns = {"last": seconds(events) if has_column(events, "timestamp") else nothing}
     events = events.where(F.col("user").isNotNull() & F.col("item").isNotNull())
-    columns[_WANTED] = F.col(_WANTED) if has_column(events, _WANTED) else F.lit(True)
-    totals = [F.max("last").alias("last"), F.min(_WANTED).alias(_WANTED)]
     if (strength := event_strength(events, type_weights)) is not None:
         if type_weights:
             unknown = F.concat_ws(" ", F.lit("type_weights lacks the event type"), F.col("type"))
             strength = F.coalesce(strength, F.raise_error(unknown).cast("double"))
         events = events.where(strength > 0)
-        columns["strength"] = strength
-        level = F.log1p(F.sum("strength"))
-        totals.append((level / (1 + level)).alias("strength"))
-    else:
-        totals.append(nothing.alias("strength"))
+    rows = events.withColumns(
+        {
+            "last": seconds(events) if has_column(events, "timestamp") else nothing,
+            "strength": nothing if strength is None else strength,
+            _WANTED: F.col(_WANTED) if has_column(events, _WANTED) else F.lit(True),
+        }
+    )
+    keys = ["user", "item"]
     if (tags := tag_list(events, tag_delimiter)) is not None:
-        columns["tags"] = tags
-        totals.append(_all_tags(F.col("tags")).alias("tags"))
-    rows = events.select("user", "item", *(value.alias(name) for name, value in columns.items()))
-    return rows.repartition("user").groupBy("user", "item").agg(*totals)
+        # Tags are only ever compared, and numbers shuffle and sort faster than text.
+        rows = _one_row_per_tag(rows, tags).withColumn("tag", _hashed(F.col("tag")))
+        keys.append("tag")
+    return rows.repartition("user").groupBy(*keys).agg(*_totals())
 
 
-def _all_tags(tags: Column) -> Column:
-    return F.array_distinct(F.flatten(F.collect_list(tags)))
-
-
-def _with_catalogue_tags(pairs: DataFrame, items: DataFrame, delimiter: str | None) -> DataFrame:
+def _with_catalogue_tags(rows: DataFrame, items: DataFrame, delimiter: str | None) -> DataFrame:
     """Give the catalogue's tags to the pairs that their user has not tagged."""
     if (tags := tag_list(items, delimiter)) is None:
-        return pairs
-    catalogue = items.groupBy("item").agg(_all_tags(tags).alias("listed"))
-    chosen = F.col("listed")
-    if has_column(pairs, "tags"):
-        chosen = F.when(F.size("tags") > 0, F.col("tags")).otherwise(chosen)
-    return pairs.join(F.broadcast(catalogue), "item", "left").withColumn("tags", chosen)
+        return rows
+    listed = items.select("item", F.explode(tags).alias("tag"))
+    catalogue = listed.groupBy("item").agg(F.collect_set(_hashed(F.col("tag"))).alias("tags"))
+    rows = rows.join(F.broadcast(catalogue), "item", "left")
+    if has_column(rows, "tag"):
+        untagged = F.count("tag").over(Window.partitionBy("user", "item")) == 0
+        rows = rows.withColumn("tags", F.when(untagged, F.col("tags")).otherwise(F.array("tag")))
+    return _one_row_per_tag(rows, F.col("tags"))
 
 
-def _with_user_signals(pairs: DataFrame, half_life_days: float | None) -> DataFrame:
-    """`user, item, strength, recency, tag_affinity`."""
+def _with_user_signals(rows: DataFrame, half_life_days: float | None) -> DataFrame:
+    """One row per pair, with `strength`, `recency` and `tag_affinity`."""
     user = Window.partitionBy("user")
+    pairs, affinity = rows, F.lit(None).cast("double")
+    if has_column(rows, "tag"):
+        pairs = (
+            rows.withColumn("uses", F.count("tag").over(Window.partitionBy("user", "tag")))
+            .groupBy("user", "item")
+            .agg(*_totals(), F.sum("uses").alias("uses"), F.count("tag").alias("tags"))
+        )
+        affinity = F.col("uses") / F.greatest(F.sum("tags").over(user), F.lit(1))
     newest = F.max("last").over(user)
     if half_life_days is None:
         half_life = F.greatest(newest - F.percentile("last", 0.5).over(user), F.lit(_DAY))
     else:
         half_life = F.lit(half_life_days * _DAY)
-    recency = F.pow(2.0, (F.col("last") - newest) / half_life).alias("recency")
-    if not has_column(pairs, "tags"):
-        untagged = F.lit(None).cast("double").alias("tag_affinity")
-        return pairs.select("user", "item", _WANTED, "strength", recency, untagged)
-
-    tagged = F.sum(F.greatest(F.size("tags"), F.lit(0))).over(user).alias("tagged")
-    return (
-        pairs.select("user", "item", _WANTED, "strength", recency, tagged, "tags")
-        .withColumn("tag", F.explode_outer("tags"))
-        .withColumn("uses", F.count("tag").over(Window.partitionBy("user", "tag")))
-        .groupBy("user", "item")
-        .agg(
-            F.first(_WANTED).alias(_WANTED),
-            F.first("strength").alias("strength"),
-            F.first("recency").alias("recency"),
-            (F.sum("uses") / F.greatest(F.first("tagged"), F.lit(1))).alias("tag_affinity"),
-        )
+    level = F.log1p("strength")
+    return pairs.select(
+        "user",
+        "item",
+        _WANTED,
+        (level / (1 + level)).alias("strength"),
+        F.pow(2.0, (F.col("last") - newest) / half_life).alias("recency"),
+        affinity.alias("tag_affinity"),
     )
+
+
+def _totals() -> list[Column]:
+    totals = {"last": F.max, "strength": F.sum, _WANTED: F.min}
+    return [total(name).alias(name) for name, total in totals.items()]
+
+
+def _one_row_per_tag(rows: DataFrame, tags: Column) -> DataFrame:
+    """The strength stays on the first of the rows, so that it is summed once."""
+    exploded = rows.select(
+        "user", "item", "last", "strength", _WANTED, F.posexplode_outer(tags).alias("at", "tag")
+    )
+    first = F.coalesce("at", F.lit(0)) == 0
+    return exploded.withColumn("strength", F.when(first, F.col("strength"))).drop("at")
+
+
+def _hashed(tag: Column) -> Column:
+    return F.when(tag.isNotNull(), F.xxhash64(tag))
 
 
 def _mean(weights: dict[str, float]) -> Column:

@@ -46,7 +46,8 @@ def seconds(frame: DataFrame) -> Column:
         return seconds_of_epoch(time.cast("double"))
     if isinstance(kind, T.StringType):
         number = F.expr("try_cast(timestamp AS double)")
-        return F.coalesce(seconds_of_epoch(number), F.try_to_timestamp(time).cast("double"))
+        written = F.try_to_timestamp(time).cast("double")
+        return F.when(time.substr(5, 1) == "-", written).otherwise(seconds_of_epoch(number))
     return time.cast("timestamp").cast("double")
 
 
