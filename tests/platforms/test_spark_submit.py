@@ -1,4 +1,5 @@
 import subprocess
+from itertools import pairwise
 
 import pytest
 
@@ -113,7 +114,7 @@ class TestClusterMode:
         options = ["--files", "a.txt", "--conf", "spark.archives=b.zip", "--queue", "my queue"]
         ended = record("--master", "yarn", "--ship-env=hdfs:///env.tar.gz", *options, "--force")
         lines = ended.stdout.strip().splitlines()
-        after = dict(zip(lines, lines[1:], strict=False))
+        after = dict(pairwise(lines))
         assert after["--archives"] == "b.zip,hdfs:///env.tar.gz#environment"
         assert after["--files"].startswith("a.txt,file:///")
         assert after["--files"].endswith("/trustrec.toml")

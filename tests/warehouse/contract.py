@@ -122,7 +122,7 @@ class CatalogContract(Contract):
     def test_a_table_of_someone_else_is_left_alone(self, site):
         schema = site.config.warehouse.schema_name
         site.spark.sql(f"CREATE SCHEMA {schema}")
-        site.spark.sql(f"CREATE TABLE {schema}.recommendations AS SELECT 'mine' AS owner")
+        site.spark.sql("SELECT 'mine' AS owner").write.saveAsTable(f"{schema}.recommendations")
         with pytest.raises(WarehouseError, match="did not create"):
             site.publish("1")
         assert site.rows("recommendations")[0].owner == "mine"

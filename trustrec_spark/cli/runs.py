@@ -30,8 +30,8 @@ def command(config: "Config", last: int, as_json: bool) -> None:
     if not runs:
         click.echo("There are no runs yet.")
         return
-    rows = [("", "run", "kind", "started (UTC)", "took", "status", "tables", "cause")]
-    rows += [("*" if run.key in serving else "", *_cells(run)) for run in runs]
+    header = ["", "run", "kind", "started (UTC)", "took", "status", "tables", "cause"]
+    rows = [header, *(["*" if run.key in serving else "", *_cells(run)] for run in runs)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -46,7 +46,7 @@ def copy_to_postgres(
 ) -> None:
     target = config.postgres
     assert target is not None
-    password = target.password and target.password.get_secret_value()
+    password = target.password.get_secret_value() if target.password else None
     try:
         with psycopg.connect(
             target.url, password=password, autocommit=True, client_encoding="utf8"
@@ -79,7 +79,7 @@ def _replace_all(
 ) -> list[Identifier]:
     if not connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount:
         connection.execute(SQL("CREATE SCHEMA {}").format(Identifier(schema)))
-    comments = dict(
+    comments: dict[str, str] = dict(
         connection.execute(
             "SELECT relname, coalesce(obj_description(c.oid, 'pg_class'), '') FROM pg_class c "
             "JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = %s",
@@ -118,13 +118,13 @@ def _load(connection: psycopg.Connection, table: Identifier, rows: DataFrame, ex
             pyarrow.csv.write_csv(piece, text, pyarrow.csv.WriteOptions(include_header=False))
             copy.write(text.getvalue())
     if not exists and (owner := next((c for c in ("user", "item") if c in rows.columns), None)):
-        key = [owner, "rank"] if "rank" in rows.columns else [owner]
+        key: list[str] = [owner, "rank"] if "rank" in rows.columns else [owner]
         connection.execute(SQL("CREATE INDEX ON {} ({})").format(table, _list(key)))
 
 
 def _fit_columns(connection: psycopg.Connection, table: Identifier, schema: T.StructType) -> None:
     """Add and retype columns of the empty table. Columns that the run lacks stay, as nulls."""
-    present = dict(
+    present: dict[str, str] = dict(
         connection.execute(
             "SELECT attname, format_type(atttypid, NULL) FROM pg_attribute "
             "WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped",
