@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 T = TypeVar("T")
@@ -69,44 +69,35 @@ def pinned(shuffled: DataFrame) -> DataFrame:
 
 
 class Shared(Generic[T]):
-    """A value on the driver that every task of a `mapInArrow` needs."""
+    """A value on the driver that every task of a `mapInArrow` needs.
+
+    A task gets it as `read(batch)`, from a batch that starts with a row that `attach` chose.
+    """
 
     def __init__(self, spark: SparkSession, value: T) -> None:
         self._broadcast: Any = None
         self._pieces: DataFrame | None = None
-        self._read: Callable[[pa.RecordBatch], T]
+        self.read: Callable[[pa.RecordBatch], T]
         if not is_connect(spark):
             broadcast = self._broadcast = spark.sparkContext.broadcast(value)
-            self._read = lambda _: broadcast.value
+            self.read = lambda batch: broadcast.value
             return
         payload = pickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
         if len(payload) <= _LARGEST_CLOSURE:
-            self._read = lambda _: pickle.loads(payload)
+            self.read = lambda batch: pickle.loads(payload)
             return
         starts = range(0, len(payload), _PIECE)
         pieces = pd.DataFrame({"at": starts, "bytes": [payload[s : s + _PIECE] for s in starts]})
         self._pieces = spark.createDataFrame(pieces, "at long, bytes binary").agg(
             F.array_sort(F.collect_list(F.struct("at", "bytes")))["bytes"].alias(_SHARED_COLUMN)
         )
-        self._read = lambda batch: pickle.loads(b"".join(batch[_SHARED_COLUMN][0].as_py()))
+        self.read = lambda batch: pickle.loads(b"".join(batch[_SHARED_COLUMN][0].as_py()))
 
-    def map(
-        self,
-        frame: DataFrame,
-        work: Callable[[pa.RecordBatch, T], Iterator[pa.RecordBatch]],
-        schema: Any,
-    ) -> DataFrame:
-        """Call `work(row, value)` on each row of a frame that has few rows, such as blocks."""
-        read = self._read
-
-        def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                for row in range(batch.num_rows):
-                    yield from work(batch.slice(row, 1), read(batch))
-
-        if self._pieces is not None:
-            frame = frame.crossJoin(F.broadcast(self._pieces))
-        return frame.mapInArrow(task, schema)  # type: ignore[arg-type]
+    def attach(self, frame: DataFrame, where: Column) -> DataFrame:
+        """Join the value to the few rows that will read it, if it cannot travel any other way."""
+        if self._pieces is None:
+            return frame
+        return frame.join(F.broadcast(self._pieces), where, "left")
 
     def release(self) -> None:
         """Free the copies now. Without this, Spark frees them once no frame refers to them."""

@@ -1,0 +1,110 @@
+"""The first pass over the blocks: the statistics that training adapts to."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustrec_spark.engine.block import Block
+from trustrec_spark.engine.blocks import Blocks, checksum_of
+from trustrec_spark.engine.transport import array_of, sorted_distinct
+from trustrec_spark.errors import InputError
+from trustrec_spark.kernels.profile import Profile, Scale
+from trustrec_spark.kernels.rating import scatter_of
+from trustrec_spark.kernels.totals import Part
+
+# Only the most followed get a row of w, so that what is broadcast does not grow with the users.
+# The items of all trusted users still reach their followers' lists.
+MOST_TRUSTEES = 50_000
+_BY_FOLLOWERS = [("followers", "descending"), ("user", "ascending")]
+
+
+class Census(NamedTuple):
+    profile: Profile
+    trustee_ids: pa.Array
+    checksums: tuple[int, ...]
+
+
+class _Count(NamedTuple):
+    sums: dict[str, float]
+    most_followed: pa.Table
+    samples: tuple[list[object], list[object]]  # ids with ratings, and ids in the graph
+    checksum: int
+
+
+def take(blocks: Blocks, items: int, bounds: tuple[float, float]) -> Census:
+    centre = float(np.float32(sum(bounds) / 2))
+    quota = 2 * MOST_TRUSTEES // blocks.count + 1000  # users are spread evenly, by hash
+    tables, counts = blocks.sum(_count, (items, centre, quota), 16 * items)
+    votes, sums = tables["items"].T
+    total = {name: sum(count.sums[name] for count in counts) for name in counts[0].sums}
+    if not votes.all() or (total["edges"] and not total["overlap"]):
+        raise InputError(_mismatch(counts) if votes.all() else _UNSTABLE)
+    offset = sums.sum() / votes.sum()
+    variance = max(total["squares"] / votes.sum() - offset**2, 0) if bounds[0] < bounds[1] else 0
+    followed = pa.concat_tables(count.most_followed for count in counts).sort_by(_BY_FOLLOWERS)
+    profile = Profile(
+        Scale(
+            *bounds,
+            mean=float(np.clip(centre + offset, *bounds)),
+            deviation=float(np.sqrt(variance)),
+        ),
+        votes=votes.astype(np.int64),
+        item_means=np.clip(centre + sums / votes, *bounds),
+        users=int(total["users"]),
+        user_reach=total["reach"] / votes.sum(),
+        within_variance=total["scatter"] / max(votes.sum() - total["users"], 1),
+        edges=int(total["edges"]),
+        mean_trust=total["trust"] / total["edges"] if total["edges"] else 1.0,
+        repeats=int(total["repeats"]),
+    )
+    trustees = sorted_distinct(array_of(followed[:MOST_TRUSTEES], "user"))
+    return Census(profile, trustees, tuple(count.checksum for count in counts))
+
+
+def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part], _Count]:
+    items, centre, quota = given
+    history, lengths = block.history, block.history.lengths
+    centred = history.values - np.float64(centre)
+    per_item = np.stack(
+        [np.bincount(history.columns, weights, items) for weights in (None, centred)], axis=1
+    )
+    rated = np.flatnonzero(per_item[:, 0])
+    followers = block.followers.row_sums(block.followers.values)
+    in_graph = (followers > 0) | (block.trust.lengths > 0)
+    sums = {
+        "users": np.count_nonzero(lengths),
+        "reach": lengths @ lengths,
+        "squares": centred @ centred,
+        "scatter": scatter_of(history, centre + centred.sum() / max(len(centred), 1)).sum(),
+        "edges": len(block.trust.values),
+        "trust": block.trust.values.sum(dtype=float),
+        "overlap": np.count_nonzero(in_graph & (lengths > 0)),
+        "repeats": block.repeats,
+    }
+    followed = pa.table({"user": block.user_ids, "followers": followers}).filter(followers > 0)
+    most_followed = followed.take(pc.sort_indices(followed, _BY_FOLLOWERS)[:quota])
+    raters, members = (
+        block.user_ids.filter(chosen)[:3].to_pylist() for chosen in (lengths > 0, in_graph)
+    )
+    count = _Count(
+        {name: float(value) for name, value in sums.items()},
+        most_followed,
+        (raters, members),
+        checksum_of(block),
+    )
+    return {"items": Part(items, rated, per_item[rated].astype(float))}, count
+
+
+_UNSTABLE = "The ratings differ each time Spark reads them. Write them to a table, and fit on that."
+
+
+def _mismatch(counts: list[_Count]) -> str:
+    raters, members = (
+        [id for count in counts for id in count.samples[side]][:3] for side in (0, 1)
+    )
+    return (
+        f"No id in the trust graph matches a user in the ratings. The ratings have users such as "
+        f"{raters}, and the graph such as {members}."
+    )

@@ -1,0 +1,67 @@
+"""When to accept a step, when to take it back, and when to stop."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trustrec_spark.errors import TrainingError
+from trustrec_spark.kernels.factors import Factors, Pace
+from trustrec_spark.kernels.profile import Profile
+from trustrec_spark.kernels.totals import Totals
+
+SAFE_STEP = 0.8
+_MOMENTUM = 0.5
+_ROUNDS_WITHOUT_MOMENTUM = 2  # steps away from a random start point nowhere in particular
+_TOLERATED_RISE = 0.002
+_TOLERATED_RISE_ON_OTHER_ROWS = 0.5
+
+
+class Descent:
+    """Gradient descent with momentum on one objective, one round at a time."""
+
+    def __init__(self, start: Factors, profile: Profile, step: float, warm: bool) -> None:
+        self.factors = start  # to be measured by the next round
+        self.rounds = 0
+        self.converged = False
+        self._profile = profile
+        self.step = step
+        self._steps = _ROUNDS_WITHOUT_MOMENTUM if warm else 0
+        self._accepted: tuple[Factors, Totals, float] | None = None
+        self._step_is_proven = step <= SAFE_STEP
+
+    def advance(self, totals: Totals, same_rows: bool) -> float:
+        """Take the totals of a round on `factors`, and step. Returns the lowest sound loss.
+
+        `same_rows` says whether the round saw the rows of the one before, so that losses compare.
+        """
+        self.rounds += 1
+        with np.errstate(all="ignore"):
+            loss = self.factors.loss(totals, self._profile)
+            before = self._accepted[2] if self._accepted else np.inf
+            allowed = _TOLERATED_RISE if same_rows else _TOLERATED_RISE_ON_OTHER_ROWS
+            if np.isfinite(loss) and loss <= before + allowed:
+                self.converged = same_rows and abs(before - loss) < self.factors.tolerance
+                self._step_is_proven |= self._accepted is not None
+                self._accepted = (self.factors, totals, loss)
+            elif self._accepted:
+                self.converged = False
+                self.step = min(self.step * 0.6, SAFE_STEP)
+                factors, totals, loss = self._accepted
+                self.factors = replace(factors, velocities={})
+            else:
+                raise TrainingError(
+                    f"The {self.factors.name} loss is not finite before the first step: "
+                    "the ratings or the trust weights are too large for float32."
+                )
+            momentum = _MOMENTUM if self._steps >= _ROUNDS_WITHOUT_MOMENTUM else 0.0
+            self.factors = self.factors.stepped(totals, self._profile, Pace(self.step, momentum))
+        self._steps += 1
+        return loss
+
+    def result(self) -> Factors:
+        """The last step has not been measured: keep it only where its size is known to be sound."""
+        tables = (getattr(self.factors, name) for name in (*self.factors.item_tables, "w"))
+        sound = self._step_is_proven and all(np.isfinite(table).all() for table in tables)
+        return replace(
+            self.factors if sound or not self._accepted else self._accepted[0], velocities={}
+        )

@@ -1,0 +1,109 @@
+"""What one block sends back from a round, and how the blocks' parts add up."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from trustrec_spark.kernels.jit import kernel
+from trustrec_spark.kernels.users import Sums, Terms, Users, sweep, workspace
+
+_TRAINING_TOLERANCE = 1e-3
+_SERVING_TOLERANCE = 1e-7
+
+
+class Part(NamedTuple):
+    """Some rows of a table that has `height` rows in all."""
+
+    height: int
+    rows: np.ndarray  # ascending
+    values: np.ndarray
+
+
+Totals = dict[str, np.ndarray]
+
+
+def whole(values: np.ndarray) -> Part:
+    table = np.atleast_2d(values)
+    return Part(len(table), np.arange(len(table)), table)
+
+
+@kernel
+def _add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    for at in range(len(rows)):
+        target, source = table[rows[at]], values[at]
+        for f in range(len(source)):
+            target[f] += source[f]
+
+
+def add_up(parts: Iterable[Part]) -> np.ndarray:
+    """The whole table. The first part's array may be reused for it."""
+    remaining = iter(parts)
+    height, rows, values = next(remaining)
+    table = values
+    if len(rows) < height:
+        table = np.zeros((height, values.shape[1]), values.dtype)
+        table[rows] = values
+    for part in remaining:
+        _add_rows(table, part.rows, part.values)
+    return table
+
+
+def merged(first: Part, second: Part) -> Part:
+    """The sum, still with only the touched rows. The first part's array may be reused for it."""
+    rows, values = np.union1d(first.rows, second.rows), first.values
+    if len(rows) > len(first.rows):
+        values = np.zeros((len(rows), values.shape[1]), values.dtype)
+        values[np.searchsorted(rows, first.rows)] = first.values
+    _add_rows(values, np.searchsorted(rows, second.rows), second.values)
+    return Part(first.height, rows, values)
+
+
+def _touched(columns: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in use, and each row's place among them."""
+    used = np.zeros(height, bool)
+    used[columns] = True
+    return np.flatnonzero(used), np.cumsum(used, dtype=np.int32) - np.int32(1)
+
+
+def _sums(slots: np.ndarray, items: tuple[int, int], *others: tuple[int, ...]) -> Sums:
+    trustees, variances, loss = others
+    tables = (np.zeros(shape, np.float32) for shape in (items, items[0], trustees, variances))
+    return Sums(slots, *tables, np.zeros(loss))  # type: ignore[call-arg]
+
+
+def block_totals(
+    users: Users, terms: Terms, tolerance: float = _TRAINING_TOLERANCE
+) -> dict[str, Part]:
+    """Fit the users, and sum their loss and gradients for the rows that they touch."""
+    (height, width), counts = terms.q.shape, users.history.lengths
+    items, slots = _touched(users.history.columns, height)
+    sums = _sums(
+        slots,
+        (len(items), (4 if len(terms.y) else 3) * width),
+        (len(terms.w), width + 2),
+        (len(counts) if len(terms.q_variance) else 0, width),
+        (3,),
+    )
+    vectors = np.zeros((len(counts), width), np.float32)
+    sweep(users, terms, workspace(users, width), tolerance, sums, vectors)
+    trustees = np.flatnonzero(sums.trustees[:, -1])
+    logs = np.log(sums.variances, out=np.zeros_like(sums.variances), where=sums.variances > 0)
+    return {
+        "items": Part(height, items, sums.items),
+        "item_weights": Part(height, items, sums.item_weights[:, None]),
+        "trustees": Part(len(terms.w), trustees, sums.trustees[trustees]),
+        "gramian": whole((vectors.T @ vectors).astype(np.float64)),
+        "variances": whole(np.stack([a.sum(axis=0, dtype=float) for a in (sums.variances, logs)])),
+        "loss": whole(sums.loss),
+        "counts": whole(np.array([np.count_nonzero(counts), counts.sum()], np.float64)),
+    }
+
+
+def user_vectors(users: Users, terms: Terms) -> np.ndarray:
+    """Each user's z, given the item side."""
+    width = terms.q.shape[1]
+    vectors = np.zeros((len(users.weights), width), np.float32)
+    no_sums = _sums(np.zeros(0, np.int32), (0, 0), (0, 0), (0, 0), (0,))
+    sweep(users, terms, workspace(users, width), _SERVING_TOLERANCE, no_sums, vectors)
+    return vectors

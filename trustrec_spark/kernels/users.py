@@ -1,0 +1,266 @@
+"""The user side of a round, for both objectives.
+
+A user's vector is z = m + p. The part m = offset + |I|^-½ Σ y + |T|^-½ Σ w comes from shared rows;
+p is the user's own, and is solved afresh each time, so blocks hold no state. Twice the user's loss:
+
+    Σ_i [(c_i + base)·(target_i − q_i·z)² − base·(q_i·z)²]     the user's ratings
+    + Σ_f (floor_f·z_f² + precision_f·p_f²)
+    + λ_t Σ_v (t_v − w_v·p)²                                    the trust matrix
+
+For ranking, `base` is 1 and `floor` is the diagonal Gramian of q, which adds every unobserved
+pair as a zero. For ratings, `base` is 0 and `floor` carries the posterior variance of q.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trustrec_spark.kernels.jit import inner, kernel
+from trustrec_spark.kernels.lanes import LANES, add_to, dot, load, prefetch, splat, store, total
+from trustrec_spark.kernels.sparse import Rows
+
+_MOST_ITERATIONS = 60
+_CACHE_LINE = 16  # floats
+_LOOK_AHEAD = 6  # entries
+
+# Rows of Terms.columns, each with one number per factor.
+FLOOR, PRECISION, OFFSET, FREE = range(4)
+# Rows of Workspace.vectors.
+OWN, SHARED, VECTOR, SPREAD, DIAGONAL, PENALTY, VARIANCE, SHARED_PULL = range(8)
+_INVERSE, _RESIDUAL, _DIRECTION, _PRODUCT = range(8, 12)
+# Bands of an item's row of sums. Curvature is Σ c·z², and the mean Σ c·z.
+GRADIENT, MEAN, CURVATURE, Y_GRADIENT = range(4)
+# Entries of Sums.loss.
+MISFIT, USER_PENALTY, TRUST_MISFIT = range(3)
+
+
+class Terms(NamedTuple):
+    """What the driver broadcasts. A table that an objective does not use has no rows."""
+
+    q: np.ndarray
+    q_variance: np.ndarray
+    y: np.ndarray
+    w: np.ndarray
+    columns: np.ndarray
+    confidence: tuple[float, float]  # c = user's weight · (first + second · rating)
+    target: tuple[float, float]  # first + second · rating
+    base: float
+    trust_weight: float  # λ_t
+    per_rating: bool  # whether `precision` is multiplied by the user's number of ratings
+
+
+class Users(NamedTuple):
+    history: Rows  # items and ratings
+    trust: Rows  # rows of w, and t
+    links: np.ndarray  # for each trust entry, its share of the w term: t / √Σt
+    weights: np.ndarray
+
+
+class Sums(NamedTuple):
+    """What a block adds up for the driver."""
+
+    slots: np.ndarray  # an item's row in `items`, so that untouched items take no room
+    items: np.ndarray
+    item_weights: np.ndarray  # Σ c
+    trustees: np.ndarray  # per row of w: the gradient, then a bound on the curvature, then Σ t
+    variances: np.ndarray  # per user, the posterior variance of p
+    loss: np.ndarray
+
+
+class Workspace(NamedTuple):
+    rows: np.ndarray  # one user's q and w rows side by side, so the iterations stay in cache
+    weights: np.ndarray
+    pulls: np.ndarray  # minus the slope of each row's loss in its prediction
+    vectors: np.ndarray
+
+
+def workspace(users: Users, width: int) -> Workspace:
+    longest = int((users.history.lengths + users.trust.lengths).max(initial=0))
+    shapes = (longest, width), longest, longest, (12, width)
+    return Workspace(*(np.zeros(shape, np.float32) for shape in shapes))
+
+
+@inner
+def _gather(users: Users, user: int, terms: Terms, work: Workspace) -> int:
+    """Copy the user's rows in, and set m, the floor and the penalty. Returns the row count."""
+    history, trust, v = users.history, users.trust, work.vectors
+    first, count = history.starts[user], history.starts[user + 1] - history.starts[user]
+    width = v.shape[1]
+    penalty_scale = splat(max(count, 1) if terms.per_rating else 1)
+    for f in range(0, width, LANES):
+        store(v, SHARED, f, load(terms.columns, OFFSET, f))
+        store(v, SPREAD, f, load(terms.columns, FLOOR, f) * splat(min(count, 1)))
+        store(v, PENALTY, f, load(terms.columns, PRECISION, f) * penalty_scale)
+    y_share = splat(1 / np.sqrt(max(count, 1)))
+    for n in range(count):
+        item, rating = history.columns[first + n], history.values[first + n]
+        coming = history.columns[min(first + n + _LOOK_AHEAD, len(history.columns) - 1)]
+        weight = users.weights[user] * (terms.confidence[0] + terms.confidence[1] * rating)
+        work.weights[n] = weight
+        work.pulls[n] = (weight + terms.base) * (terms.target[0] + terms.target[1] * rating)
+        for f in range(0, width, LANES):
+            prefetch(terms.q, coming, f)
+            store(work.rows, n, f, load(terms.q, item, f))
+        if len(terms.q_variance):
+            for f in range(0, width, LANES):
+                prefetch(terms.q_variance, coming, f)
+                add_to(v, SPREAD, f, splat(weight) * load(terms.q_variance, item, f))
+        if len(terms.y):
+            for f in range(0, width, LANES):
+                prefetch(terms.y, coming, f)
+                add_to(v, SHARED, f, y_share * load(terms.y, item, f))
+    size = count
+    for at in range(trust.starts[user], trust.starts[user + 1]):
+        for f in range(0, width, LANES):
+            w = load(terms.w, trust.columns[at], f)
+            add_to(v, SHARED, f, splat(users.links[at]) * w)
+            store(work.rows, size, f, w)
+        if terms.trust_weight > 0 and count:
+            work.weights[size] = terms.trust_weight
+            work.pulls[size] = terms.trust_weight * trust.values[at]
+            size += 1
+    return size
+
+
+@inner
+def _conjugate_gradients(work: Workspace, size: int, tolerance: float) -> None:
+    """Solve for p, preconditioned by the diagonal, until the squared residual has fallen enough."""
+    v, width = work.vectors, work.vectors.shape[1]
+    goal = previous = np.float32(0)
+    for iteration in range(_MOST_ITERATIONS):
+        squares = splat(0.0)
+        for f in range(0, width, LANES):
+            squares = squares + load(v, _RESIDUAL, f) * load(v, _RESIDUAL, f) * load(v, _INVERSE, f)
+        remaining = total(squares)
+        if iteration == 0:
+            goal = np.float32(tolerance * remaining + 1e-20)
+        if not remaining > goal:
+            return
+        kept = splat(remaining / previous if iteration else 0.0)
+        previous = remaining
+        for f in range(0, width, LANES):
+            direction = load(v, _RESIDUAL, f) * load(v, _INVERSE, f) + kept * load(v, _DIRECTION, f)
+            store(v, _DIRECTION, f, direction)
+            store(v, _PRODUCT, f, (load(v, SPREAD, f) + load(v, PENALTY, f)) * direction)
+        for n in range(size):
+            along = splat(work.weights[n] * dot(work.rows, n, v, _DIRECTION))
+            for f in range(0, width, LANES):
+                add_to(v, _PRODUCT, f, along * load(work.rows, n, f))
+        length = remaining / dot(v, _DIRECTION, v, _PRODUCT)
+        for f in range(0, width, LANES):
+            add_to(v, OWN, f, splat(length) * load(v, _DIRECTION, f))
+            add_to(v, _RESIDUAL, f, splat(-length) * load(v, _PRODUCT, f))
+
+
+@inner
+def solve(users: Users, user: int, terms: Terms, work: Workspace, tolerance: float) -> int:
+    """Fit one user, leaving the vectors in the workspace. Returns the number of rows there."""
+    size = _gather(users, user, terms, work)
+    count = users.history.starts[user + 1] - users.history.starts[user]
+    v, width = work.vectors, work.vectors.shape[1]
+    for f in range(0, width, LANES):
+        store(v, OWN, f, splat(0.0))
+        store(v, _DIRECTION, f, splat(0.0))
+        store(v, DIAGONAL, f, splat(0.0))
+        store(v, _RESIDUAL, f, splat(-1.0) * load(v, SPREAD, f) * load(v, SHARED, f))
+    for n in range(size):
+        start = dot(work.rows, n, v, SHARED) if n < count else np.float32(0)
+        pull, weight = splat(work.pulls[n] - work.weights[n] * start), splat(work.weights[n])
+        for f in range(0, width, LANES):
+            row = load(work.rows, n, f)
+            add_to(v, _RESIDUAL, f, pull * row)
+            add_to(v, DIAGONAL, f, weight * row * row)
+    uncertain = splat(min(len(terms.q_variance), 1))
+    for f in range(0, width, LANES):
+        diagonal = load(v, DIAGONAL, f) + load(v, SPREAD, f) + load(v, PENALTY, f)
+        inverse = load(terms.columns, FREE, f) / diagonal
+        store(v, _INVERSE, f, inverse)
+        store(v, VARIANCE, f, inverse * uncertain)
+    _conjugate_gradients(work, size, tolerance)
+    for f in range(0, width, LANES):
+        store(v, VECTOR, f, load(v, SHARED, f) + load(v, OWN, f))
+    return size
+
+
+@inner
+def _add_item_sums(users: Users, user: int, terms: Terms, work: Workspace, sums: Sums) -> None:
+    history, v, width = users.history, work.vectors, work.vectors.shape[1]
+    first, count = history.starts[user], history.starts[user + 1] - history.starts[user]
+    y_share, misfit = splat(1 / np.sqrt(count)), 0.0
+    for n in range(count):
+        slot = sums.slots[history.columns[first + n]]
+        coming = sums.slots[history.columns[min(first + n + 3, len(history.columns) - 1)]]
+        for f in range(0, sums.items.shape[1], _CACHE_LINE):
+            prefetch(sums.items, coming, f)
+        predicted, weight = dot(work.rows, n, v, VECTOR), work.weights[n]
+        target = terms.target[0] + terms.target[1] * history.values[first + n]
+        misfit += (weight + terms.base) * (target - predicted) ** 2 - terms.base * predicted**2
+        sums.item_weights[slot] += weight
+        pull, c = splat(work.pulls[n] - weight * predicted), splat(weight)
+        for f in range(0, width, LANES):
+            z, doubt = load(v, VECTOR, f), c * load(v, VARIANCE, f)
+            add_to(sums.items, slot, GRADIENT * width + f, pull * z - doubt * load(work.rows, n, f))
+            add_to(sums.items, slot, MEAN * width + f, c * z)
+            add_to(sums.items, slot, CURVATURE * width + f, c * z * z + doubt)
+        if len(terms.y):
+            for f in range(0, width, LANES):
+                y_pull = y_share * load(v, SHARED_PULL, f)
+                add_to(sums.items, slot, Y_GRADIENT * width + f, y_pull)
+    sums.loss[MISFIT] += misfit
+
+
+@inner
+def _add_user_sums(user: int, terms: Terms, work: Workspace, sums: Sums) -> None:
+    v, misfit = work.vectors, splat(0.0)
+    for f in range(0, v.shape[1], LANES):
+        z, spread, variance = load(v, VECTOR, f), load(v, SPREAD, f), load(v, VARIANCE, f)
+        misfit = misfit + spread * z * z + (load(v, DIAGONAL, f) + spread) * variance
+        # At p's optimum the ratings pull on m exactly as hard as p is held back.
+        store(v, SHARED_PULL, f, load(v, PENALTY, f) * load(v, OWN, f))
+        if len(terms.q_variance):
+            store(sums.variances, user, f, variance)
+    sums.loss[MISFIT] += total(misfit)
+    sums.loss[USER_PENALTY] += dot(v, SHARED_PULL, v, OWN)
+
+
+@inner
+def _add_trust_sums(users: Users, user: int, terms: Terms, work: Workspace, sums: Sums) -> None:
+    trust, v, width = users.trust, work.vectors, work.vectors.shape[1]
+    edges = range(trust.starts[user], trust.starts[user + 1])
+    if terms.trust_weight > 0:
+        curvature = terms.trust_weight * dot(v, OWN, v, OWN)
+        for at in edges:
+            row = trust.columns[at]
+            error = trust.values[at] - dot(terms.w, row, v, OWN)
+            sums.loss[TRUST_MISFIT] += terms.trust_weight * error**2
+            sums.trustees[row, width] += curvature
+            for f in range(0, width, LANES):
+                add_to(sums.trustees, row, f, splat(terms.trust_weight * error) * load(v, OWN, f))
+                add_to(
+                    v, SHARED_PULL, f, splat(-terms.trust_weight * error) * load(terms.w, row, f)
+                )
+    for at in edges:
+        row = trust.columns[at]
+        for f in range(0, width, LANES):
+            add_to(sums.trustees, row, f, splat(users.links[at]) * load(v, SHARED_PULL, f))
+        # All of a user's w move at once, so each link counts times the sum of the links.
+        sums.trustees[row, width] += trust.values[at] * v[PENALTY, width - 1]
+        sums.trustees[row, width + 1] += trust.values[at]
+
+
+@kernel
+def sweep(
+    users: Users, terms: Terms, work: Workspace, tolerance: float, sums: Sums, vectors: np.ndarray
+) -> None:
+    """Write each user's z to `vectors`. With room in `sums`, also add up minus the gradients."""
+    training = len(sums.loss) > 0
+    for user in range(len(vectors)):
+        if training and users.history.starts[user + 1] == users.history.starts[user]:
+            continue
+        solve(users, user, terms, work, tolerance)
+        for f in range(0, vectors.shape[1], LANES):
+            store(vectors, user, f, load(work.vectors, VECTOR, f))
+        if training:
+            _add_user_sums(user, terms, work, sums)
+            _add_trust_sums(users, user, terms, work, sums)
+            _add_item_sums(users, user, terms, work, sums)

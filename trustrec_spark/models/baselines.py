@@ -1,0 +1,31 @@
+"""The lists to beat: the best rated and the most popular items that a user has not seen."""
+
+from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.engine.scoring import Scorer
+from trustrec_spark.models import popularity
+from trustrec_spark.models.base import RecommenderModel
+from trustrec_spark.models.estimator import Recommender
+
+
+class WeightedRatingModel(RecommenderModel):
+    def _predictor(self) -> Scorer:
+        return self._best_weighted()
+
+
+class WeightedRating(Recommender):
+    """Predicts an item's IMDB-style weighted rating. Lists start with items that have m votes."""
+
+    def _train(self, data: PackedRatings) -> WeightedRatingModel:
+        return self.handed_to(WeightedRatingModel(data, fallback="weighted_rating"))
+
+
+class MostPopularModel(RecommenderModel):
+    def _predictor(self) -> Scorer:
+        return popularity.most_popular(self._data.profile)
+
+
+class MostPopular(Recommender):
+    """Lists the items with the most ratings, and predicts the mean rating."""
+
+    def _train(self, data: PackedRatings) -> MostPopularModel:
+        return self.handed_to(MostPopularModel(data))

@@ -1,0 +1,113 @@
+"""The item side of a TrustSVD model: all that a warm start needs, and no user's history."""
+
+import io
+import json
+from collections import defaultdict
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from trustrec_spark.engine import transport
+from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.errors import InputError
+from trustrec_spark.kernels.factors import Factors
+from trustrec_spark.kernels.profile import Scale
+from trustrec_spark.kernels.ranking import RankingFactors
+from trustrec_spark.kernels.rating import RatingFactors
+
+FORMAT = 1
+OBJECTIVES: dict[str, Any] = {kind.name: kind for kind in (RatingFactors, RankingFactors)}
+_PART_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    item_ids: pa.Array
+    trustee_ids: pa.Array
+    factors: dict[str, Factors]  # by objective
+
+    def moved_to(self, data: PackedRatings, trustee_ids: pa.Array) -> "Checkpoint":
+        """With the rows of the data's items and of those trustees; new ones start from the prior."""
+        items, trustees = (
+            _places(data.item_ids, self.item_ids),
+            _places(trustee_ids, self.trustee_ids),
+        )
+        moved = {
+            name: factors.moved(items, trustees, data.profile)
+            for name, factors in self.factors.items()
+        }
+        return Checkpoint(data.item_ids, trustee_ids, moved)
+
+    def share_known(self, data: PackedRatings) -> float:
+        """The share of the data's ratings whose item has factors here."""
+        return float(
+            np.average(_places(data.item_ids, self.item_ids) >= 0, weights=data.profile.votes)
+        )
+
+    def to_frame(self, spark: SparkSession) -> DataFrame:
+        """name, part, data: small files cut into rows. They are JSON, .npy and Arrow streams."""
+        files = {name: _stream_of(getattr(self, name)) for name in ("item_ids", "trustee_ids")}
+        settings: dict[str, Any] = defaultdict(dict)
+        for objective, factors in self.factors.items():
+            for name in (each.name for each in fields(factors) if each.name != "velocities"):
+                value = getattr(factors, name)
+                if isinstance(value, np.ndarray):
+                    np.save(file := io.BytesIO(), value, allow_pickle=False)
+                    files[f"{objective}.{name}"] = file.getvalue()
+                else:
+                    settings[objective][name] = asdict(value) if name == "scale" else value
+        files["settings"] = json.dumps({"format": FORMAT, "objectives": settings}).encode()
+        rows = [
+            {
+                "name": name,
+                "part": start // _PART_BYTES,
+                "data": content[start : start + _PART_BYTES],
+            }
+            for name, content in files.items()
+            for start in range(0, len(content), _PART_BYTES)
+        ]
+        return transport.frame_from(
+            spark, pa.Table.from_pylist(rows), "name string, part long, data binary"
+        )
+
+    @classmethod
+    def from_frame(cls, frame: DataFrame) -> "Checkpoint":
+        parts = defaultdict(list)
+        for row in sorted(frame.select("name", "part", "data").collect(), key=lambda row: row[:2]):
+            parts[row["name"]].append(row["data"])
+        files = {name: b"".join(content) for name, content in parts.items()}
+        if "settings" not in files:
+            raise InputError("These rows are not a trustrec checkpoint.")
+        settings = json.loads(files["settings"])
+        if settings["format"] > FORMAT:
+            raise InputError("This checkpoint has a newer format. Upgrade trustrec to read it.")
+        factors = {}
+        for objective, values in settings["objectives"].items():
+            arrays = {
+                name.removeprefix(f"{objective}."): np.load(io.BytesIO(content), allow_pickle=False)
+                for name, content in files.items()
+                if name.startswith(f"{objective}.")
+            }
+            factors[objective] = OBJECTIVES[objective](
+                **values | arrays | {"scale": Scale(**values["scale"])}
+            )
+        ids = (
+            transport.array_of(pa.ipc.open_stream(files[name]).read_all(), "id")
+            for name in ("item_ids", "trustee_ids")
+        )
+        return cls(next(ids), next(ids), factors)
+
+
+def _places(ids: pa.Array, among: pa.Array) -> np.ndarray:
+    """Ids of another type are other ids."""
+    return transport.places_of(ids, among) if ids.type == among.type else np.full(len(ids), -1)
+
+
+def _stream_of(ids: pa.Array) -> bytes:
+    table, sink = pa.table({"id": ids}), pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue().to_pybytes()

@@ -1,0 +1,80 @@
+"""What all estimators share: packing the data once, for one fit or for many."""
+
+import threading
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame
+
+from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.models.params import RecommenderParams
+from trustrec_spark.models.sources import packed_source, source_of
+from trustrec_spark.models.storage import Storable
+
+_SHAPE_THE_BLOCKS = {"userCol", "itemCol", "ratingCol", "numUserBlocks"}
+
+
+class Recommender(RecommenderParams, Storable, Estimator):
+    trust: DataFrame | None = None
+
+    @abstractmethod
+    def _train(self, data: PackedRatings) -> Any:
+        """The fitted model."""
+
+    def packed(self, ratings: DataFrame) -> AbstractContextManager[PackedRatings]:
+        """Check and pack the ratings, with this estimator's trust, for any number of `fitPacked`."""
+        return packed_source(source_of(self, ratings, self.trust), self.setting("numUserBlocks"))
+
+    def fitPacked(self, data: PackedRatings, params: dict[Any, Any] | None = None) -> Any:
+        """Like `fit`. The keys of `params` are Params or their names."""
+        named = {getattr(key, "name", key): value for key, value in (params or {}).items()}
+        return self.copy().setParams(**named)._train(data)
+
+    def handed_to(self, model: Any) -> Any:
+        """Give the model these Params, and this uid, so that ParamMaps written for us fit it too."""
+        return model.setParams(**self.given())._resetUid(self.uid)
+
+    def _fit(self, dataset: DataFrame) -> Any:
+        with self.packed(dataset) as data:
+            return self._train(data)
+
+    def fitMultiple(
+        self, dataset: DataFrame, paramMaps: Sequence[Any]
+    ) -> Iterator[tuple[int, Any]]:
+        if not paramMaps or any(
+            key.name in _SHAPE_THE_BLOCKS for each in paramMaps for key in each
+        ):
+            return super().fitMultiple(dataset, paramMaps)
+        estimators = [self.copy(each) for each in paramMaps]
+
+        def models() -> Iterator[tuple[int, Any]]:
+            with self.packed(dataset) as data:
+                for index, estimator in enumerate(estimators[:-1]):
+                    yield index, estimator._train(data)
+                last = estimators[-1]._train(data)
+            yield len(estimators) - 1, last  # callers stop here, so the data is released by now
+
+        return _OneAtATime(models())
+
+    def _contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
+        return {}, {} if self.trust is None else {"trust": self.trust}
+
+    @classmethod
+    def _restored(
+        cls, params: dict[str, Any], facts: dict[str, Any], tables: dict[str, DataFrame]
+    ) -> Any:
+        return cls(**params, **tables)
+
+
+class _OneAtATime(Iterator[Any]):
+    """CrossValidator draws from several threads, which a generator does not allow."""
+
+    def __init__(self, source: Iterator[Any]) -> None:
+        self._source, self._lock = source, threading.Lock()
+
+    def __next__(self) -> Any:
+        with self._lock:
+            return next(self._source)

@@ -1,0 +1,99 @@
+"""From the caller's frames and column names to the engine's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import BooleanType, NumericType
+
+from trustrec_spark.columns import column, quoted
+from trustrec_spark.engine.dataset import PackedRatings, Source, packed
+from trustrec_spark.engine.ids import as_id, type_of, wider
+from trustrec_spark.errors import InputError
+from trustrec_spark.models.params import RecommenderParams
+from trustrec_spark.preferences.repeats import latest_ratings
+
+
+def source_of(
+    params: RecommenderParams,
+    ratings: DataFrame,
+    trust: DataFrame | None,
+    like: PackedRatings | None = None,
+) -> Source:
+    """With `like`, ids take the types of that data."""
+    user, item, rating = (params.setting(name) for name in ("userCol", "itemCol", "ratingCol"))
+    user_type, item_type = type_of(ratings, user, "ratings"), type_of(ratings, item, "ratings")
+    if like:
+        user_type, item_type = wider(like.user_type, user_type), wider(like.item_type, item_type)
+    edges = None
+    if trust is not None:
+        for side in ("truster", "trustee"):
+            user_type = wider(user_type, type_of(trust, side, "trust edges"))
+        weight = _number(trust, "weight", "trust edges") if _has(trust, "weight") else F.lit(1.0)
+        ends = (
+            as_id(trust, side, "trust edges", user_type).alias(side)
+            for side in ("truster", "trustee")
+        )
+        edges = trust.select(*ends, weight.alias("weight"))
+    rows = ratings.select(
+        as_id(ratings, user, "ratings", user_type).alias("user"),
+        as_id(ratings, item, "ratings", item_type).alias("item"),
+        (_number(ratings, rating, "ratings") if rating else F.lit(1.0)).alias("rating"),
+        *[F.col("timestamp").alias("timestamp")] * (bool(rating) and _has(ratings, "timestamp")),
+    )
+    return Source(rows, edges, user_type, item_type, interactions_only=not rating)
+
+
+@contextmanager
+def packed_source(source: Source, blocks: int | None) -> Iterator[PackedRatings]:
+    """Of a pair rated twice the latest rating counts; without times, the mean.
+
+    Packing finds repeats for free, so only data that has some pays for a shuffle by time.
+    """
+    with packed(source._replace(ratings=source.ratings.drop("timestamp")), blocks) as data:
+        if not (data.profile.repeats and "timestamp" in source.ratings.columns):
+            yield data
+            return
+    with packed(
+        source._replace(ratings=latest_ratings(source.ratings).drop("timestamp")), blocks
+    ) as latest:
+        yield latest.with_repeats(data.profile.repeats)
+
+
+def merged_source(data: PackedRatings, added: Source) -> Source:
+    """The packed rows and the added ones, which replace those of the same pair."""
+    old = source_of(
+        RecommenderParams(), data.ratings(), data.edges() if data.profile.edges else None
+    )
+
+    def newest(
+        before: DataFrame | None, after: DataFrame | None, pair: list[str]
+    ) -> DataFrame | None:
+        if before is None or after is None:
+            return after if before is None else before
+        return before.join(after, pair, "left_anti").unionByName(after)
+
+    new = (
+        latest_ratings(added.ratings).drop("timestamp")
+        if _has(added.ratings, "timestamp")
+        else added.ratings
+    )
+    return added._replace(
+        ratings=newest(old.ratings, new, ["user", "item"]),  # type: ignore[arg-type]
+        trust=newest(old.trust, added.trust, ["truster", "trustee"]),
+        exact_bounds=(data.profile.scale.low, data.profile.scale.high),
+    )
+
+
+def _has(frame: DataFrame, name: str) -> bool:
+    return name in (present.lower() for present in frame.columns)
+
+
+def _number(frame: DataFrame, name: str, role: str) -> Column:
+    kind = type_of(frame, name, role)
+    if not isinstance(kind, (NumericType, BooleanType)):
+        raise InputError(
+            f"Column {quoted(name)} of the {role} is {kind.simpleString()}. Cast it to a number."
+        )
+    return column(name).cast("double")
