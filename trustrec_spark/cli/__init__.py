@@ -19,6 +19,7 @@ COMMANDS = [
     "report",
     "show",
     "tune",
+    "study",
     "runs",
     "rollback",
     "export",
