@@ -1,10 +1,12 @@
 """Training on the hold-out's training rows, and measuring the models on the rest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.engine.platform import cached
 from trustrec_spark.evaluation.metrics import Metric, compare, find
 from trustrec_spark.evaluation.per_user import Outputs
 from trustrec_spark.models.checkpoint import Checkpoint
@@ -22,6 +24,12 @@ class Assessment:
     checkpoint: Checkpoint | None = None  # of the model to publish, where that is TrustSVD
 
 
+@dataclass(frozen=True)
+class Trained:
+    models: dict[str, Any]
+    data: PackedRatings
+
+
 def unassessed(feedback: Feedback) -> Assessment:
     chosen = feedback.config.lists.fallback
     return Assessment([], "popular" if chosen == "auto" else chosen)
@@ -30,7 +38,7 @@ def unassessed(feedback: Feedback) -> Assessment:
 @contextmanager
 def trained(
     feedback: Feedback, hold_out: HoldOut, start: Checkpoint | None, on_round: Callable
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Trained]:
     """The model to publish and all that it is compared with, fitted on rows packed once."""
     config, inputs = feedback.config, feedback.inputs
     main = estimator(config.model.name, config, inputs, warmStart=start, onRound=on_round)
@@ -42,19 +50,19 @@ def trained(
         models = {name: each.fitPacked(data) for name, each in estimators.items()}
         if config.evaluation.trust_gain and inputs.trust is not None and TRUST_SVD in models:
             models[NO_TRUST] = estimator(TRUST_SVD, config, inputs).fitPacked(data.without_trust())
-        yield models
+        yield Trained(models, data)
 
 
-def assess(feedback: Feedback, hold_out: HoldOut, models: Mapping[str, Any]) -> Assessment:
+def assess(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> Assessment:
     """Measures every model, and settles the fallback for users of whom nothing is known."""
-    config = feedback.config
-    metrics, fallback = _measure(feedback, hold_out, models), unassessed(feedback).fallback
+    config, models = feedback.config, fitted.models
+    metrics, fallback = _measure(feedback, hold_out, fitted), unassessed(feedback).fallback
     weighted, popular = (find(metrics, name, "ndcg") for name in BASELINES)
     if config.lists.fallback == "auto" and weighted and popular and weighted.value > popular.value:
         # Rare, so measuring again is cheaper than measuring the baselines first every time.
         fallback = "weighted_rating"
         switched = {name: with_fallback(name, model, fallback) for name, model in models.items()}
-        metrics = _measure(feedback, hold_out, switched)
+        metrics = _measure(feedback, hold_out, Trained(switched, fitted.data))
     published = models[config.model.name]
     return Assessment(metrics, fallback, getattr(published, "checkpoint", None))
 
@@ -63,21 +71,22 @@ def with_fallback(name: str, model: Any, fallback: str) -> Any:
     return model if name in BASELINES else model.copy({model.fallback: fallback})
 
 
-def _measure(feedback: Feedback, hold_out: HoldOut, models: Mapping[str, Any]) -> list[Metric]:
-    settings, users = feedback.config.evaluation, hold_out.test.select("user")
-    outputs = {
-        name: Outputs(
-            predictions=None if name == "most_popular" else model.predict(hold_out.rated),
-            lists=model.recommendForUserSubset(users, settings.k),
+def _measure(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> list[Metric]:
+    settings = feedback.config.evaluation
+    with cached(hold_out.test.select("user").distinct()) as users:
+        outputs = {
+            name: Outputs(
+                predictions=None if name == "most_popular" else model.predict(hold_out.rated),
+                lists=model.recommendForUserSubset(users, settings.k),
+            )
+            for name, model in fitted.models.items()
+        }
+        return compare(
+            hold_out.test,
+            outputs,
+            fitted.data.userCounts,
+            catalogue=len(fitted.data.item_ids),
+            k=settings.k,
+            light=settings.light_history,
+            differences={TRUST_GAIN: (TRUST_SVD, NO_TRUST)} if NO_TRUST in outputs else None,
         )
-        for name, model in models.items()
-    }
-    return compare(
-        hold_out.test,
-        outputs,
-        hold_out.train.groupBy("user").count(),
-        catalogue=models["most_popular"].summary.items,
-        k=settings.k,
-        light=settings.light_history,
-        differences={TRUST_GAIN: (TRUST_SVD, NO_TRUST)} if NO_TRUST in models else None,
-    )

@@ -46,15 +46,16 @@ trust_gain = true
 
 [lists]
 reasons = "counts"
-similar_items = 5
 
 [warehouse]
 path = "warehouse"
 
 [spark]
-# On so little data, the JVM's optimising compiler costs more time than it saves.
-"spark.driver.defaultJavaOptions" = "-XX:+UseParallelGC -XX:TieredStopAtLevel=1"
-"spark.sql.shuffle.partitions" = 2
+# For tiny data only, where compiling and replanning cost more time than they save.
+"spark.driver.defaultJavaOptions" = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+"spark.sql.adaptive.enabled" = false
+"spark.sql.codegen.wholeStage" = false
+"spark.sql.shuffle.partitions" = 1
 """
 
 
@@ -67,14 +68,17 @@ def write_demo(folder: Path, seed: int = 0) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     config.write_text(_CONFIG)
 
-    world = Synthetic(users=2000, items=600, topics=len(TAGS), seed=seed)
+    world = Synthetic(users=1000, items=400, topics=len(TAGS), seed=seed)
+    ratings, events, follows = (
+        world.table(kind, rows).to_pandas()
+        for kind, rows in (("ratings", 20_000), ("events", 5000), ("trust", 8000))
+    )
     tags = np.concatenate(list(TAGS.values()))
-    events = world.table("events", 15_000).to_pandas()
     events["tag"] = tags[events.tag.str.removeprefix("tag").astype(int)]
-    files = {
-        "ratings": world.table("ratings", 50_000).to_pandas(),
-        "watchlists": events,
-        "follows": world.table("trust", 16_000).to_pandas(),
+    files = {  # every 25th user has just signed up, and every 100th follows nobody yet
+        "ratings": ratings[ratings.user % 25 > 0],
+        "watchlists": events[events.user % 25 > 0],
+        "follows": follows[follows.truster % 100 > 0],
         "services": _services(world),
     }
     for name, rows in files.items():

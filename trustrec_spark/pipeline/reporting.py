@@ -1,5 +1,6 @@
 """Gathers what the report shows from the warehouse. Only small summaries reach the driver."""
 
+from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -35,9 +36,9 @@ def report(spark: SparkSession, config: Config, run_id: str | None = None) -> Re
 def _sample_lists(warehouse: Warehouse, record: RunRecord) -> list[dict[str, Any]]:
     """The top of a few users' lists from each source, the same users from night to night."""
     lists = warehouse.read("recommendations", record).where(F.col("rank") <= _SAMPLE_LENGTH)
-    firsts = lists.where("rank = 1").orderBy(F.xxhash64("user"))
-    picks = [firsts.where(F.col("source") == s).limit(n) for s, n in _SAMPLE_USERS.items()]
-    users = [row.user for pick in picks for row in pick.select("user").collect()]
+    firsts = lists.where("rank = 1").select("user", "source").orderBy(F.xxhash64("user"))
+    picks = (firsts.where(F.col("source") == s).limit(n) for s, n in _SAMPLE_USERS.items())
+    users = [row.user for row in reduce(lambda a, b: a.union(b), picks).collect()]
     rows = as_dicts(lists.where(F.col("user").isin(users)).orderBy("rank"))
     add_names(warehouse, record, rows)
     by_user = ([row for row in rows if row["user"] == user] for user in users)

@@ -68,6 +68,7 @@ def _own(config: Config) -> Iterator[SparkSession]:
         raise TrustrecError(f"There is no Java {where}. {_INSTALL_JAVA}")
     settings: dict = {
         "spark.app.name": "trustrec",
+        "spark.sql.session.timeZone": "UTC",  # for times without a zone, on every machine alike
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }

@@ -26,12 +26,12 @@ Space = dict[str, list[int | float]]
 
 _NEIGHBOURS: Space = {"neighbours": [5, 10, 20, 40, 80]}
 _SPACES: dict[str, Space] = {
-    TRUST_SVD: {"rank": [16, 32, 64, 128], "reg_param": [0.03, 0.3, 3.0]},
+    TRUST_SVD: {"rank": [16, 32, 64, 128], "reg_param": [0.01, 0.1, 1.0]},
     "upcc": _NEIGHBOURS,
     "ipcc": _NEIGHBOURS,
     "wsrec": _NEIGHBOURS | {"blend": [0.1, 0.5, 0.9]},
 }
-_TRUST_SPACE: Space = {"trust_reg_param": [0.05, 0.5]}
+_TRUST_SPACE: Space = {"trust_reg_param": [0.0, 0.5]}
 _TUNABLE = {TRUST_SVD: ["rank", "reg_param", "trust_reg_param", "max_iter", "step_size"]}
 
 
