@@ -11,7 +11,6 @@ from trustrec_spark.engine.blocks import Blocks, checksum_of
 from trustrec_spark.engine.transport import array_of, sorted_distinct
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.profile import Profile, Scale
-from trustrec_spark.kernels.rating import scatter_of
 from trustrec_spark.kernels.totals import Part
 
 # Only the most followed get a row of w, so that what is broadcast does not grow with the users.
@@ -36,13 +35,13 @@ class _Count(NamedTuple):
 def take(blocks: Blocks, items: int, bounds: tuple[float, float]) -> Census:
     centre = float(np.float32(sum(bounds) / 2))
     quota = 2 * MOST_TRUSTEES // blocks.count + 1000  # users are spread evenly, by hash
-    tables, counts = blocks.sum(_count, (items, centre, quota), 16 * items)
-    votes, sums = tables["items"].T
+    tables, counts = blocks.sum(_count, (items, centre, quota), 24 * items)
+    votes, sums, squares = tables["items"].T
     total = {name: sum(count.sums[name] for count in counts) for name in counts[0].sums}
     if not votes.all() or (total["edges"] and not total["overlap"]):
         raise InputError(_mismatch(counts) if votes.all() else _UNSTABLE)
     offset = sums.sum() / votes.sum()
-    variance = max(total["squares"] / votes.sum() - offset**2, 0) if bounds[0] < bounds[1] else 0
+    variance = max(squares.sum() / votes.sum() - offset**2, 0) if bounds[0] < bounds[1] else 0
     followed = pa.concat_tables(count.most_followed for count in counts).sort_by(_BY_FOLLOWERS)
     profile = Profile(
         Scale(
@@ -52,9 +51,9 @@ def take(blocks: Blocks, items: int, bounds: tuple[float, float]) -> Census:
         ),
         votes=votes.astype(np.int64),
         item_means=np.clip(centre + sums / votes, *bounds),
+        item_scatter=np.maximum(squares - sums**2 / votes, 0),
         users=int(total["users"]),
         user_reach=total["reach"] / votes.sum(),
-        within_variance=total["scatter"] / max(votes.sum() - total["users"], 1),
         edges=int(total["edges"]),
         mean_trust=total["trust"] / total["edges"] if total["edges"] else 1.0,
         repeats=int(total["repeats"]),
@@ -68,7 +67,8 @@ def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part]
     history, lengths = block.history, block.history.lengths
     centred = history.values - np.float64(centre)
     per_item = np.stack(
-        [np.bincount(history.columns, weights, items) for weights in (None, centred)], axis=1
+        [np.bincount(history.columns, weights, items) for weights in (None, centred, centred**2)],
+        axis=1,
     )
     rated = np.flatnonzero(per_item[:, 0])
     followers = block.followers.row_sums(block.followers.values)
@@ -76,8 +76,6 @@ def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part]
     sums = {
         "users": np.count_nonzero(lengths),
         "reach": lengths @ lengths,
-        "squares": centred @ centred,
-        "scatter": scatter_of(history, centre + centred.sum() / max(len(centred), 1)).sum(),
         "edges": len(block.trust.values),
         "trust": block.trust.values.sum(dtype=float),
         "overlap": np.count_nonzero(in_graph & (lengths > 0)),

@@ -40,7 +40,7 @@ class RatingScorer(Scorer):
 
     def queries(self, block: Block) -> Queries:
         users, _ = users_of(block, self.factors, self.trustee_ids)
-        return Queries(user_vectors(users, self.factors.terms()))
+        return Queries(self.factors.with_mean(user_vectors(users, self.factors.terms())))
 
     def predict(self, block: Block, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return paired_scores(self.queries(block).vectors, users, self._items, items)

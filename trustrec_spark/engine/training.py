@@ -89,10 +89,13 @@ def train(data: PackedRatings, starts: list[tuple[Factors, bool]], plan: Plan) -
             isinstance(factors, RankingFactors) and not factors.blend.size and plan.most_rounds > 1
         )
         validate &= data.profile.users >= validation.FEWEST_USERS
+        hidden = Slice.of(data.profile, plan.seed) if validate else None
+        if hidden and isinstance(factors, RankingFactors):
+            factors = factors.for_share(hidden.visible)
         runs[factors.name] = _Run(
             Descent(factors, data.profile, plan.step, warm),
             warm,
-            Slice.of(data.profile, plan.seed) if validate else None,
+            hidden,
             plan.most_rounds
             - validate * min(_ROUNDS_AFTER_VALIDATION, max(plan.most_rounds // 4, 1)),
         )
@@ -157,6 +160,11 @@ def _fit_blend(data: PackedRatings, run: _Run, plan: Plan) -> None:
     )
     rounds = run.descent.rounds
     left = 1 if run.hidden.others < 0.2 else _ROUNDS_AFTER_VALIDATION
-    run.descent = Descent(replace(factors, blend=blend), profile, run.descent.step, warm=True)
+    run.descent = Descent(
+        replace(factors.for_share(1 / run.hidden.visible), blend=blend),
+        profile,
+        run.descent.step,
+        warm=True,
+    )
     run.descent.rounds, run.last_round = rounds, min(plan.most_rounds, rounds + left)
     run.hidden, run.warm = None, True

@@ -33,6 +33,10 @@ class Slice(NamedTuple):
             min(0.1, _MOST_NEWCOMERS / profile.users), min(0.9, _MOST_OTHERS / profile.users), seed
         )
 
+    @property
+    def visible(self) -> float:
+        return 1 - self.newcomers - self.others * _HIDDEN_ITEMS
+
     def hidden_shares(self, block: Block) -> np.ndarray:
         drawn = draws(block.keys, 2 * self.seed)
         return np.select(

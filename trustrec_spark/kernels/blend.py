@@ -20,8 +20,8 @@ DEFAULT_BLEND = np.array([[1.0, 0.0, 0.0, 0.0, 0.0], [0.0, 0.0, 0.15, 1.0, 0.3]]
 SEARCH_BLEND = np.array([[1.0, 0.0, 0.02, 0.0, 0.02], DEFAULT_BLEND[NEWCOMER]])
 # The trust weights are never negative: top-N relies on that, and reasons would make no sense.
 _LOWEST = np.array([[1.0, -np.inf, -np.inf, 0.0, 0.0], [0.0, 0.0, 0.02, 0.0, 0.0]])
-_SOFTNESS = 0.25
-_PRIOR = 2.0  # a change of one standard deviation must gain this many users' worth of NDCG
+_SOFTNESS = 0.03
+_PRIOR = 15.0  # a change of one standard deviation must gain this many users' worth of NDCG
 _DISLIKE = 0.5
 
 

@@ -22,12 +22,16 @@ class Descent:
     def __init__(self, start: Factors, profile: Profile, step: float, warm: bool) -> None:
         self.factors = start  # to be measured by the next round
         self.rounds = 0
-        self.converged = False
+        self._calm_rounds, self._calm_needed = 0, 1 if warm else 2  # one may be the top of a swing
         self._profile = profile
         self.step = step
         self._steps = _ROUNDS_WITHOUT_MOMENTUM if warm else 0
         self._accepted: tuple[Factors, Totals, float] | None = None
         self._step_is_proven = step <= SAFE_STEP
+
+    @property
+    def converged(self) -> bool:
+        return self._calm_rounds >= self._calm_needed
 
     def advance(self, totals: Totals, same_rows: bool) -> float:
         """Take the totals of a round on `factors`, and step. Returns the lowest sound loss.
@@ -40,11 +44,12 @@ class Descent:
             before = self._accepted[2] if self._accepted else np.inf
             allowed = _TOLERATED_RISE if same_rows else _TOLERATED_RISE_ON_OTHER_ROWS
             if np.isfinite(loss) and loss <= before + allowed:
-                self.converged = same_rows and abs(before - loss) < self.factors.tolerance
+                calm = same_rows and abs(before - loss) < self.factors.tolerance
+                self._calm_rounds = self._calm_rounds + 1 if calm else 0
                 self._step_is_proven |= self._accepted is not None
                 self._accepted = (self.factors, totals, loss)
             elif self._accepted:
-                self.converged = False
+                self._calm_rounds = 0
                 self.step = min(self.step * 0.6, SAFE_STEP)
                 factors, totals, loss = self._accepted
                 self.factors = replace(factors, velocities={})

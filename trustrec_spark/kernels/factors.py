@@ -11,7 +11,7 @@ from trustrec_spark.kernels.lanes import LANES, load, splat, store, total
 from trustrec_spark.kernels.profile import Profile, Scale
 from trustrec_spark.kernels.sparse import Rows
 from trustrec_spark.kernels.totals import Totals
-from trustrec_spark.kernels.users import CURVATURE, GRADIENT, MEAN, Terms, Users
+from trustrec_spark.kernels.users import CURVATURE, GRADIENT, MEAN, SPARE_RATINGS, Terms, Users
 
 
 class Settings(NamedTuple):
@@ -50,9 +50,9 @@ class Factors(ABC):
     def terms(self) -> Terms:
         """What the user side needs."""
 
-    @abstractmethod
-    def weighed(self, history: Rows) -> tuple[Rows, np.ndarray]:
-        """The history as this objective reads it, and each user's weight."""
+    def weighed(self, history: Rows) -> Rows:
+        """The history as this objective reads it."""
+        return history
 
     @abstractmethod
     def loss(self, totals: Totals, profile: Profile) -> float:
@@ -81,9 +81,8 @@ class Factors(ABC):
 
     def users(self, history: Rows, trust: Rows) -> Users:
         """`trust` holds raw edge weights, by row of w."""
-        history, weights = self.weighed(history)
         trust = trust._replace(values=trust.values / np.float32(self.mean_trust))
-        return Users(history, trust, links_of(trust), weights)
+        return Users(self.weighed(history), trust, links_of(trust))
 
     def velocity(self, table: str, direction: np.ndarray, pace: Pace) -> np.ndarray:
         """Momentum: turns `direction`, in place, into the change of the table."""
@@ -95,7 +94,7 @@ class Factors(ABC):
     def w_penalties(self, totals: Totals, automatic: float, per_follower: float) -> np.ndarray:
         if self.penalty is None:
             return np.full((len(self.w), 1), automatic, np.float32)
-        return np.float32(per_follower) * np.maximum(totals["trustees"][:, -1:], 1)
+        return np.float32(per_follower) * (totals["trustees"][:, -1:] + SPARE_RATINGS)
 
     def w_direction(self, totals: Totals, penalties: np.ndarray) -> np.ndarray:
         sums = totals["trustees"]

@@ -39,9 +39,9 @@ class Profile:
     scale: Scale
     votes: np.ndarray  # per item
     item_means: np.ndarray
+    item_scatter: np.ndarray  # Σ (rating − the item's mean)²
     users: int  # with ratings
     user_reach: float  # the history length of the user behind a random rating
-    within_variance: float  # of a user's ratings around that user's mean
     edges: int
     mean_trust: float
     repeats: int  # rows that were merged into another row of the same pair
@@ -54,6 +54,19 @@ class Profile:
     def item_reach(self) -> float:
         """The number of ratings of the item behind a random rating."""
         return float(self.votes @ self.votes / self.ratings)
+
+    def share_between_items(self) -> float:
+        """The share of the ratings' variance that lies between items, by the method of moments.
+
+        A likelihood would be ruled by items with one rating, which cannot tell bias from noise.
+        """
+        several = self.votes > 1
+        votes = self.votes[several]
+        noise = self.item_scatter[several] / (votes - 1) / votes
+        between = ((self.item_means[several] - self.scale.mean) ** 2 - noise).sum()
+        usual = 10  # as if so many more items showed a share of 0.2
+        share = (between / (self.scale.deviation**2 or 1.0) + 0.2 * usual) / (len(votes) + usual)
+        return float(np.clip(share, 0.02, 1))
 
     def item_liking(self) -> np.ndarray:
         """`liking` of each item's mean, with one average vote added so that one voice is no veto."""

@@ -21,13 +21,13 @@ from trustrec_spark.kernels.lanes import padded
 from trustrec_spark.kernels.profile import Profile
 from trustrec_spark.kernels.sparse import Rows
 from trustrec_spark.kernels.totals import Totals
-from trustrec_spark.kernels.users import FLOOR, FREE, PRECISION, Terms
+from trustrec_spark.kernels.users import FLOOR, FREE, PRECISION, SPARE_RATINGS, Terms
 
 DEFAULT_RANK = 62  # with the two columns that lists add, whole SIMD lanes
 _CONFIDENCE = 3.0
-_NOISE_MARGIN = 0.55
+_NOISE_MARGIN = 0.5
 _POPULARITY_POWER = 0.6  # an item's penalty grows with this power of its ratings
-_W_PENALTY = 20.0  # times that of p
+_W_PENALTY = 5.0  # times that of p
 _CAUTION = 2.0
 
 
@@ -35,7 +35,7 @@ _CAUTION = 2.0
 class RankingFactors(Factors):
     name = "ranking"
     item_tables = ("q",)
-    tolerance = 1e-3
+    tolerance = 1.5e-3
 
     eigenvalues: np.ndarray  # of qᵀq
     confidence: float  # the mean extra weight of an observed pair
@@ -88,6 +88,10 @@ class RankingFactors(Factors):
             shrinkage=float(_NOISE_MARGIN * noise if settings.penalty is None else given),
         )
 
+    def for_share(self, share: float) -> "RankingFactors":
+        """With the penalty that is as strong on that share of the ratings as ours is on all."""
+        return self if self.penalty is not None else replace(self, shrinkage=self.shrinkage * share)
+
     def moved(self, items: np.ndarray, trustees: np.ndarray, profile: Profile) -> "RankingFactors":
         new = replace(self, q=rows_or(self.q, items), w=rows_or(self.w, trustees))
         return new if np.count_nonzero(items >= 0) == len(self.q) else new._rotated()
@@ -104,11 +108,11 @@ class RankingFactors(Factors):
             "blend": self.blend.round(4).tolist(),
         }
 
-    def weighed(self, history: Rows) -> tuple[Rows, np.ndarray]:
+    def weighed(self, history: Rows) -> Rows:
         if self.scale.is_counts:  # a thousand plays are not a thousand times the evidence of one
             damped = np.sqrt(np.sqrt(np.maximum(history.values, 0) / np.float32(self.scale.mean)))
             history = history._replace(values=damped)
-        return history, np.ones(len(history.starts) - 1, np.float32)
+        return history
 
     def terms(self) -> Terms:
         columns = np.zeros((4, self.q.shape[1]), np.float32)
@@ -183,7 +187,9 @@ class RankingFactors(Factors):
 
     def _q_penalties(self, profile: Profile) -> np.ndarray:
         growth = (profile.votes / profile.item_reach) ** _POPULARITY_POWER
-        return (self.shrinkage * (growth if self.penalty is None else profile.votes)).astype("f4")
+        return (
+            self.shrinkage * (growth if self.penalty is None else profile.votes + SPARE_RATINGS)
+        ).astype("f4")
 
     def _w_penalties(self, totals: Totals) -> np.ndarray:
         return self.w_penalties(totals, _W_PENALTY * self.shrinkage, self.shrinkage)

@@ -2,7 +2,7 @@
 
 Without `regParam` the penalties are estimated by variational Bayes: each side carries its
 posterior variance into the other's update, and the noise and the priors are re-estimated every
-round. Column 0 of a vector is the user's bias (q holds 1 there), column 1 the item's (z holds 1).
+round. Column 0 of a vector is the user's bias (q holds 1 there), column 1 the item's (z holds about 1).
 """
 
 from dataclasses import dataclass, replace
@@ -20,7 +20,6 @@ from trustrec_spark.kernels.factors import (
 )
 from trustrec_spark.kernels.lanes import padded
 from trustrec_spark.kernels.profile import Profile
-from trustrec_spark.kernels.sparse import Rows
 from trustrec_spark.kernels.totals import Totals
 from trustrec_spark.kernels.users import (
     CURVATURE,
@@ -29,6 +28,7 @@ from trustrec_spark.kernels.users import (
     MISFIT,
     OFFSET,
     PRECISION,
+    SPARE_RATINGS,
     Y_GRADIENT,
     Terms,
 )
@@ -37,10 +37,8 @@ USER_BIAS, ITEM_BIAS, BIASES = 0, 1, 2
 _Y_PENALTY = 5.0  # y and w are point estimates, so they are held tighter than p, whose penalty is 1
 _W_PENALTY = 5.0
 _FACTOR_VARIANCE = 0.1  # first guess at the share of the variance that the factors explain
-_DECAY = 0.5
-_STEADY_RATINGS = 30.0  # a user's own noise level outweighs the common one from this many ratings
-_CAUTION = 1.0
-_BIAS_POWER = 2.0
+_DECAY = 0.3  # factor f starts with a variance of f to the minus this power
+_SENSITIVITY_PENALTY = 25.0  # users heed b_i more or less, by about ±20%
 
 
 def rank_for(profile: Profile) -> int:
@@ -52,13 +50,12 @@ def rank_for(profile: Profile) -> int:
 class RatingFactors(Factors):
     name = "rating"
     item_tables = ("q", "q_variance", "y")
-    tolerance = 3e-4
+    tolerance = 6e-4
 
     q_variance: np.ndarray
     y: np.ndarray
     noise_precision: float
     bias_precision: float  # of b_u
-    within_variance: float
     precisions: np.ndarray  # of each column of q
     trend: np.ndarray  # an item's prior mean is trend[0] + trend[1] · log(votes)
 
@@ -69,7 +66,6 @@ class RatingFactors(Factors):
         # Unequal variances break the symmetry between factors, and keep spare ones harmless.
         shares = np.arange(1, rank + 1) ** -_DECAY
         variances = np.ones(shape[1], np.float32)
-        variances[ITEM_BIAS] = 1 / 6
         variances[BIASES : BIASES + rank] = _FACTOR_VARIANCE * shares / shares.sum()
         q = np.random.default_rng(settings.seed).standard_normal(shape, np.float32)
         q *= np.sqrt(variances) * _factor_mask(rank, shape[1])
@@ -83,7 +79,6 @@ class RatingFactors(Factors):
             y=none,
             noise_precision=1.5,
             bias_precision=5.0,
-            within_variance=1.0,
             precisions=1 / variances,
             trend=np.zeros((2, shape[1]), np.float32),
         ).retuned(profile, settings)
@@ -98,14 +93,15 @@ class RatingFactors(Factors):
         def table(current: np.ndarray, wanted: bool) -> np.ndarray:
             return (current if len(current) else np.zeros_like(self.q)) if wanted else current[:0]
 
-        automatic = settings.penalty is None
+        automatic, precisions = settings.penalty is None, self.precisions.copy()
+        precisions[ITEM_BIAS] = 1 / profile.share_between_items()
         return replace(
             self,
             scale=profile.scale,
             penalty=settings.penalty,
             trust_weight=float(settings.trust_weight or 0),
             mean_trust=profile.mean_trust,
-            within_variance=profile.within_variance,
+            precisions=precisions,
             q_variance=table(self.q_variance, automatic),
             y=table(self.y, settings.implicit_items),
             noise_precision=self.noise_precision if automatic else 1.0,
@@ -136,20 +132,12 @@ class RatingFactors(Factors):
         return self.scale.deviation or 1.0
 
     def in_rating_units(self) -> np.ndarray:
-        """q with a last row for unknown items, such that z · q is the predicted rating."""
-        items = np.vstack([self.q, self._prior_means(np.ones(1))])
-        items *= np.float32(self.scale.deviation)
-        items[:, ITEM_BIAS] += self.scale.mean
-        return items
+        """q with a last row for unknown items; times `with_mean(z)` it is the predicted rating."""
+        return np.vstack([self.q, self._prior_means(np.ones(1))]) * np.float32(self.deviation)
 
-    def weighed(self, history: Rows) -> tuple[Rows, np.ndarray]:
-        """Users whose ratings scatter less than others' are believed more."""
-        counts = history.lengths
-        if self.penalty is not None or self.within_variance <= 0:
-            return history, np.ones(len(counts), np.float32)
-        scatter = scatter_of(history, self.scale.mean) / self.within_variance
-        weights = (_STEADY_RATINGS + np.maximum(counts - 1, 0)) / (_STEADY_RATINGS + scatter)
-        return history, weights.astype(np.float32)
+    def with_mean(self, vectors: np.ndarray) -> np.ndarray:
+        vectors[:, USER_BIAS] += self.scale.mean / self.deviation
+        return vectors
 
     def terms(self) -> Terms:
         columns = np.zeros((4, self.q.shape[1]), np.float32)
@@ -193,7 +181,7 @@ class RatingFactors(Factors):
             (self.q - means) * (rows[:, None] * columns),
             rows,
             np.stack([columns, np.zeros_like(columns)]),
-            _CAUTION,
+            1.0,
         )
         factors = _factor_mask(self.rank, width)
         direction *= self._item_mask
@@ -236,10 +224,7 @@ class RatingFactors(Factors):
             return replace(self, noise_precision=float(noise_precision))
         apart = self.q - means
         variances = (squares(apart) + self.q_variance.sum(axis=0, dtype=float)) / len(apart)
-        # Items with one rating cannot tell their bias from noise, so well-known ones count more.
-        known = 1 - self.q_variance[:, ITEM_BIAS] * self.precisions[ITEM_BIAS]
-        trusted = np.maximum(known, 0) ** _BIAS_POWER
-        variances[ITEM_BIAS] = (trusted @ apart[:, ITEM_BIAS] ** 2 + 0.1) / (trusted @ known + 1)
+        variances[ITEM_BIAS] = 1 / self.precisions[ITEM_BIAS]
         known_users = users - self.bias_precision * totals["variances"][0, USER_BIAS]
         return replace(
             self,
@@ -266,13 +251,13 @@ class RatingFactors(Factors):
         """The penalty on a cell of q is a row's number times a column's."""
         if self.penalty is None:
             return np.ones(len(self.q), np.float32), self.precisions
-        return profile.votes.astype(np.float32), self._user_precisions
+        return (profile.votes + SPARE_RATINGS).astype(np.float32), self._user_precisions
 
     def _y_penalties(self, profile: Profile) -> np.ndarray:
         each = (
             np.full(len(self.q), _Y_PENALTY)
             if self.penalty is None
-            else self._given * profile.votes
+            else self._given * (profile.votes + SPARE_RATINGS)
         )
         return each.astype(np.float32)[:, None]
 
@@ -290,23 +275,18 @@ class RatingFactors(Factors):
             self.q.shape[1], 1 if self.penalty is None else self._given, np.float32
         )
         if self.penalty is None:
-            precisions[USER_BIAS] = self.bias_precision
+            precisions[USER_BIAS], precisions[ITEM_BIAS] = self.bias_precision, _SENSITIVITY_PENALTY
         return precisions
 
     @property
     def _user_mask(self) -> np.ndarray:
-        return _factor_mask(self.rank, self.q.shape[1], USER_BIAS)
+        return _factor_mask(
+            self.rank, self.q.shape[1], USER_BIAS, *[ITEM_BIAS] * (self.penalty is None)
+        )
 
     @property
     def _item_mask(self) -> np.ndarray:
         return _factor_mask(self.rank, self.q.shape[1], ITEM_BIAS)
-
-
-def scatter_of(history: Rows, centre: float) -> np.ndarray:
-    """Each user's sum of squares around that user's mean. Centring first saves the precision."""
-    centred = history.values - np.float32(centre)
-    sums = history.row_sums(centred)
-    return np.maximum(history.row_sums(centred**2) - sums**2 / np.maximum(history.lengths, 1), 0)
 
 
 def _factor_mask(rank: int, width: int, *also: int) -> np.ndarray:

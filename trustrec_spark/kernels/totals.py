@@ -103,7 +103,7 @@ def block_totals(
 def user_vectors(users: Users, terms: Terms) -> np.ndarray:
     """Each user's z, given the item side."""
     width = terms.q.shape[1]
-    vectors = np.zeros((len(users.weights), width), np.float32)
+    vectors = np.zeros((len(users.history.starts) - 1, width), np.float32)
     no_sums = _sums(np.zeros(0, np.int32), (0, 0), (0, 0), (0, 0), (0,))
     sweep(users, terms, workspace(users, width), _SERVING_TOLERANCE, no_sums, vectors)
     return vectors

@@ -19,6 +19,8 @@ from trustrec_spark.kernels.jit import inner, kernel
 from trustrec_spark.kernels.lanes import LANES, add_to, dot, load, prefetch, splat, store, total
 from trustrec_spark.kernels.sparse import Rows
 
+# A given λ is per rating, as in ALS. These are added to each count, or rare rows would overfit.
+SPARE_RATINGS = 10
 _MOST_ITERATIONS = 60
 _CACHE_LINE = 16  # floats
 _LOOK_AHEAD = 6  # entries
@@ -42,7 +44,7 @@ class Terms(NamedTuple):
     y: np.ndarray
     w: np.ndarray
     columns: np.ndarray
-    confidence: tuple[float, float]  # c = user's weight · (first + second · rating)
+    confidence: tuple[float, float]  # c = first + second · rating
     target: tuple[float, float]  # first + second · rating
     base: float
     trust_weight: float  # λ_t
@@ -53,7 +55,6 @@ class Users(NamedTuple):
     history: Rows  # items and ratings
     trust: Rows  # rows of w, and t
     links: np.ndarray  # for each trust entry, its share of the w term: t / √Σt
-    weights: np.ndarray
 
 
 class Sums(NamedTuple):
@@ -86,7 +87,7 @@ def _gather(users: Users, user: int, terms: Terms, work: Workspace) -> int:
     history, trust, v = users.history, users.trust, work.vectors
     first, count = history.starts[user], history.starts[user + 1] - history.starts[user]
     width = v.shape[1]
-    penalty_scale = splat(max(count, 1) if terms.per_rating else 1)
+    penalty_scale = splat(count + SPARE_RATINGS if terms.per_rating else 1)
     for f in range(0, width, LANES):
         store(v, SHARED, f, load(terms.columns, OFFSET, f))
         store(v, SPREAD, f, load(terms.columns, FLOOR, f) * splat(min(count, 1)))
@@ -95,7 +96,7 @@ def _gather(users: Users, user: int, terms: Terms, work: Workspace) -> int:
     for n in range(count):
         item, rating = history.columns[first + n], history.values[first + n]
         coming = history.columns[min(first + n + _LOOK_AHEAD, len(history.columns) - 1)]
-        weight = users.weights[user] * (terms.confidence[0] + terms.confidence[1] * rating)
+        weight = terms.confidence[0] + terms.confidence[1] * rating
         work.weights[n] = weight
         work.pulls[n] = (weight + terms.base) * (terms.target[0] + terms.target[1] * rating)
         for f in range(0, width, LANES):
