@@ -1,6 +1,6 @@
 """Kill `trustrec run` with SIGKILL at 20 moments, on Parquet and on Delta.
 
-    python -m scripts.kill_sweep [parquet] [delta] [--moments FIRST LAST]
+    python -m scripts.kill_sweep [parquet] [delta] [--moments FIRST LAST] [--publish-only]
 
 After each kill, readers must see one whole run, and the next run must succeed unaided.
 """
@@ -16,27 +16,29 @@ from tests.platforms.servers import lake_servers, local_session, postgres_server
 # Each moment is a share of the time from one line of the job's output to the next, as measured on
 # a run that is left alone. Most fall where the job writes.
 MOMENTS = {
-    "": (0.5, 0.9),
-    "read: started": (0.1, 0.5),
+    "": (0.3, 0.7, 0.9),
+    "read: started": (0.5,),
     "write: started": (0.1, 0.25, 0.4, 0.55, 0.7, 0.9),
     "publish: started": (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.8, 0.9),
 }
 END = "publish: done"
 
 
-def spans(nights):
+def spans(nights, run_id):
     marks = []
-    with nights.started("timed") as process:
+    with nights.started(run_id) as process:
         for line in [*MOMENTS, END]:
-            wait_until(nights.said("timed", line), process, line)
+            wait_until(nights.said(run_id, line), process, line)
             marks.append(time.monotonic())
         assert process.wait() == 0
-    nights.last = "timed"
+    nights.last = run_id
     return {line: marks[at + 1] - marks[at] for at, line in enumerate(MOMENTS)}
 
 
 def sweep(nights, name, first, last):
-    seconds = spans(nights)
+    if name == "parquet":
+        spans(nights, "setting_up")  # the first command creates the embedded catalog
+    seconds = spans(nights, "timed")
     moments = [(line, share) for line, shares in MOMENTS.items() for share in shares]
     for number, (line, share) in list(enumerate(moments, 1))[first - 1 : last]:
         run_id, delay = f"killed_{number}", share * seconds[line]
@@ -53,6 +55,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("formats", nargs="*", default=["parquet", "delta"])
     parser.add_argument("--moments", nargs=2, type=int, default=(1, 20))
+    parser.add_argument("--publish-only", action="store_true", help="runs skip the training")
     options = parser.parse_args()
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -61,7 +64,8 @@ def main():
         local_session(lake) as spark,
     ):
         for name in options.formats:
-            sweep(Nights(spark, lake, Path(folder, name), name), name, *options.moments)
+            nights = Nights(spark, lake, Path(folder, name), name, train=not options.publish_only)
+            sweep(nights, name, *options.moments)
 
 
 if __name__ == "__main__":

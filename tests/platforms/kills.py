@@ -1,6 +1,7 @@
 """`trustrec run` killed with SIGKILL, while another process reads and runs the next night."""
 
 import os
+import sys
 import time
 import uuid
 from functools import reduce
@@ -9,17 +10,21 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from tests.platforms.job import QUICK_SPARK, TABLES, write_job
-from tests.platforms.servers import TRUSTREC, clean_environment, started, wait_until
+from tests.platforms.publish_only import publish_only
+from tests.platforms.servers import ROOT, TRUSTREC, clean_environment, started, wait_until
 from tests.warehouse.contract import FolderSite, Site
 from trustrec_spark import load_config, run
 from trustrec_spark.pipeline.progress import Progress
 
 
 class Nights:
-    """A warehouse of Parquet files or of Delta tables, with one run published."""
+    """A warehouse of Parquet files or of Delta tables, with one run published.
 
-    def __init__(self, spark, lake, folder, table_format):
-        self.spark, self.folder = spark, folder
+    Without `train`, each night publishes made-up tables, in a fraction of the job's time.
+    """
+
+    def __init__(self, spark, lake, folder, table_format, train=False):
+        self.spark, self.folder, self.train = spark, folder, train
         if table_format == "delta":
             place, reader = {"schema": f"spark_catalog.recs_{uuid.uuid4().hex}"}, Site
             settings = {key: value for key, value in lake.items() if ".ice" not in key}
@@ -47,18 +52,19 @@ class Nights:
 
     def succeed(self, run_id):
         """The next night needs no help, and clears what the dead left."""
-        result = run(self.spark, load_config(self.config), run_id, progress=Progress(quiet=True))
+        night = run if self.train else publish_only
+        night(self.spark, load_config(self.config), run_id, progress=Progress(quiet=True))
         self.last = self.shown()
         assert self.last == run_id
-        history = result.warehouse.history()
+        history = self.site.open().history()
         assert "running" not in {record.status for record in history}
         assert self.site.stored() == {record.run_id for record in history if record.kept}
 
     def started(self, run_id):
         command = [TRUSTREC, "run", self.config, "--run-id", run_id]
-        return started(
-            command, self.folder / f"{run_id}.log", env=clean_environment(), cwd=self.folder
-        )
+        if not self.train:
+            command = [sys.executable, "-m", "tests.platforms.publish_only", self.config, run_id]
+        return started(command, self.folder / f"{run_id}.log", env=clean_environment(), cwd=ROOT)
 
     def said(self, run_id, text):
         return lambda: text in (self.folder / f"{run_id}.log").read_text()

@@ -18,7 +18,9 @@ import pyspark
 
 ROOT = Path(__file__).resolve().parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
-QUICK_JVM = "-XX:TieredStopAtLevel=1"  # on tiny data, compiling costs more than it saves
+# On tiny data the optimising compiler costs more than it saves. Without it, the JVM would choose a
+# code cache that is too small for Spark.
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
 TRUSTREC = str(Path(sys.executable).with_name("trustrec"))
 
 
@@ -40,7 +42,7 @@ def wait_until(condition, process, what, seconds=300):
     while not condition():
         assert process.poll() is None, f"the process ended with {process.returncode} before {what}"
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.02)
+        time.sleep(0.01)
 
 
 def listens(port):
@@ -121,7 +123,7 @@ def lake_servers(postgres, folder):
     jars = Path(os.environ.get("TRUSTREC_TEST_JARS", ROOT / "build" / "jars"))
     assert any(jars.glob("*.jar")), "the jars are missing: make build/jars"
     port = free_port()
-    java = ["java", QUICK_JVM, "-Dderby.system.durability=test"]
+    java = ["java", *QUICK_JVM.split(), "-Dderby.system.durability=test"]
     derby = ["-cp", f"{jars}/*:{SPARK_HOME}/jars/*", "org.apache.derby.drda.NetworkServerControl"]
     address = ["start", "-h", "127.0.0.1", "-p", str(port), "-noSecurityManager"]
     with started([*java, *derby, *address], folder / "metastore.log", port, cwd=folder):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.platforms.job import ONE_RUN
 from tests.platforms.servers import ROOT, clean_environment, connect_server
 
 pytestmark = pytest.mark.platform
@@ -27,7 +28,8 @@ def python(server, *arguments):
 @pytest.mark.parametrize(
     "arguments",
     [
-        pytest.param([JOB, *NO_CACHE], id="job without caching"),
+        pytest.param([*ONE_RUN, *NO_CACHE], id="one run without caching"),
+        pytest.param([JOB, *NO_CACHE], id="job without caching", marks=sweep),
         pytest.param([MODELS], id="models", marks=sweep),
         pytest.param([MODELS, *NO_CACHE], id="models without caching", marks=sweep),
         pytest.param([JOB, "tests/warehouse"], id="job and warehouse", marks=sweep),

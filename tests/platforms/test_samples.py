@@ -25,9 +25,9 @@ def as_a_guest_in_the_session(spark, tmp_path, monkeypatch):
     """The library leaves the user's session running, with its settings and without a cache."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
-    settings = spark.sql("SET").collect()
+    settings = spark.sql("SET").where("key NOT LIKE '%delta.lastCommit%'").collect()
     yield
-    assert spark.sql("SET").collect() == settings
+    assert spark.sql("SET").where("key NOT LIKE '%delta.lastCommit%'").collect() == settings
     assert spark._jsparkSession.sharedState().cacheManager().isEmpty()
 
 

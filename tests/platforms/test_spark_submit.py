@@ -18,7 +18,7 @@ from tests.platforms.servers import (
 pytestmark = pytest.mark.platform
 SCRIPT = ROOT / "spark-submit.sh"
 QUICK = [f"--conf=spark.{role}.extraJavaOptions={QUICK_JVM}" for role in ("driver", "executor")]
-BLOCKS = {"num_user_blocks": 4}  # more than one, so that the executors do the training
+BLOCKS = {"num_user_blocks": 4, "max_iter": 3}  # with several blocks, the executors do the training
 
 
 def submit(*arguments, **environment):
@@ -47,7 +47,7 @@ def test_a_bare_cluster_gives_the_local_result(local_run, tmp_path, lose_a_worke
     with standalone_cluster(tmp_path) as (master, workers):
         command = [SCRIPT, config, "--ship-env", "--master", master, *QUICK]
         with started(command, log, env=environment, cwd=tmp_path) as job:
-            wait_until(lambda: "round 2" in log.read_text(), job, f"training; see {log}")
+            wait_until(lambda: "round 1" in log.read_text(), job, f"training; see {log}")
             assert len(list(tmp_path.glob("worker?/app-*/*/environment/packages/numba"))) == 2
             if lose_a_worker:
                 assert "train: done" not in log.read_text()

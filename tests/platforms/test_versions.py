@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.platforms.job import ONE_RUN
 from tests.platforms.servers import ROOT, clean_environment
 
 pytestmark = pytest.mark.platform
@@ -21,13 +22,13 @@ def call(*command, cwd=ROOT):
 @pytest.mark.parametrize(
     ("version", "tests"),
     [
-        ("oldest", "tests/pipeline/test_run.py"),
-        pytest.param("oldest", "tests", marks=sweep),
-        pytest.param("newest", "tests", marks=sweep),
+        pytest.param("oldest", ONE_RUN, id="oldest, one run"),
+        pytest.param("oldest", [], id="oldest", marks=sweep),
+        pytest.param("newest", [], id="newest", marks=sweep),
     ],
 )
 def test_on_another_spark(version, tests):
-    call("scripts/test_spark_version.sh", version, "-q", "--tb=short", tests)
+    call("scripts/test_spark_version.sh", version, "-q", "--tb=short", *tests)
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=sweep)])
