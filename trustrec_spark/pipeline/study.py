@@ -51,7 +51,7 @@ def study(spark: SparkSession, config: Config, progress: Progress | None = None)
         Warehouse(spark, config).begin(kind=STUDY, config=dump_config(config)) as run,
         load_inputs(spark, config) as inputs,
         Feedback.of(inputs, config).derived() as derived,
-        cached(_of_active_users(derived.rows, config.study.min_items)) as rows,
+        cached(of_active_users(derived.rows, config.study.min_items)) as rows,
     ):
         users, items = rows.agg(F.count_distinct("user"), F.count_distinct("item")).collect()[0]
         if not users:
@@ -83,7 +83,7 @@ def split_each_user(rows: DataFrame, ratio: float, seed: int) -> tuple[DataFrame
     return marked.where("trains").drop("trains"), marked.where("NOT trains").drop("trains")
 
 
-def _of_active_users(rows: DataFrame, min_items: int) -> DataFrame:
+def of_active_users(rows: DataFrame, min_items: int) -> DataFrame:
     size = F.count("*").over(Window.partitionBy("user"))
     return rows.withColumn("size", size).where(F.col("size") >= max(min_items, 2)).drop("size")
 
