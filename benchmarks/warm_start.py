@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 
 from trustrec_spark.config.loading import parse_config
-from trustrec_spark.inputs.load import load_inputs
 from trustrec_spark.pipeline.progress import Progress
 from trustrec_spark.pipeline.run import run
 from trustrec_spark.pipeline.session import spark_session
 
 NIGHTS = 10
+CIAO = Path(os.environ["TRUSTREC_DATA"], "ciao")
 
 
 def ciao(warehouse, warm):
@@ -28,13 +28,12 @@ def ciao(warehouse, warm):
         "model": {"warm_start": warm},
         "warehouse": {"path": str(warehouse)},
     }
-    return parse_config(tree, folder=Path(os.environ["TRUSTREC_DATA"], "ciao"))
+    return parse_config(tree, folder=CIAO)
 
 
-def night_ends(spark, config):
-    """The end of the night before the first, which both sides start cold, and of the ten."""
-    with load_inputs(spark, config) as inputs:
-        times = pd.Series([row[0] for row in inputs.ratings.select("timestamp").collect()])
+def night_ends():
+    """The end of the night before the first, which starts cold on both sides, and of the ten."""
+    times = pd.read_parquet(CIAO / "ratings.parquet").timestamp
     return [end.isoformat() for end in times.quantile(1 - np.arange(NIGHTS, -1, -1) / 100)]
 
 
@@ -65,7 +64,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         configs = {side: ciao(Path(folder, side), side == "warm") for side in ("warm", "cold")}
         with spark_session(configs["warm"]) as spark:
-            ends = night_ends(spark, configs["warm"])
+            ends = night_ends()
             warm, cold = (pd.DataFrame(nights(spark, c, ends)) for c in configs.values())
     for table in (warm, cold):
         print(table.round(4).to_string(index=False), end="\n\n")

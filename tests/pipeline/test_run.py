@@ -156,7 +156,8 @@ def test_a_warm_start_takes_fewer_rounds_and_gains_nothing_from_held_out_rows(sp
         assert warm.value == pytest.approx(cold.value, abs=cold.std_error)
 
 
-def test_a_past_night_starts_cold_and_needs_force_when_much_smaller(spark, folder, first, ratings):
+@pytest.mark.platform
+def test_a_much_smaller_past_night_is_recorded_but_not_published(spark, folder, first, ratings):
     config = configured(folder, "model.name=weighted_rating", "lists.similar_items=0")
     with pytest.raises(GateError, match="shrank"):
         run(spark, config, as_of=ratings.timestamp.quantile(0.3).isoformat())

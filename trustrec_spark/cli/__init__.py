@@ -47,7 +47,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         trustrec(arguments, prog_name="trustrec")
     except ModuleNotFoundError as error:
-        if error.name != "pyspark":
+        if str(error.name).split(".")[0] not in ("pyspark", "py4j"):
             raise
         sys.exit(f"Error: {_SPARK_MISSING}")
     except OSError as error:

@@ -1,4 +1,5 @@
 import shlex
+from datetime import datetime
 from pathlib import Path
 
 import click
@@ -19,7 +20,7 @@ def command(folder: Path) -> None:
     click.echo(f"Wrote a synthetic catalogue of web services to {folder}. None of it is real.")
     config = load_config(path)
     with spark_session(config) as spark:
-        click.echo(summary(run(spark, config)))
+        click.echo(summary(run(spark, config, f"synthetic-demo-{datetime.now():%Y%m%d-%H%M%S}")))
         page = report(spark, config)
     page.save(folder / "report.html")
     click.echo(sample_lines(page.samples))

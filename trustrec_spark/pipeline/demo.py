@@ -52,7 +52,7 @@ path = "warehouse"
 
 [spark]
 # For tiny data only, where compiling and replanning cost more time than they save.
-"spark.driver.defaultJavaOptions" = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1"
+"spark.driver.defaultJavaOptions" = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 "spark.sql.adaptive.enabled" = false
 "spark.sql.codegen.wholeStage" = false
 "spark.sql.shuffle.partitions" = 1
@@ -69,10 +69,9 @@ def write_demo(folder: Path, seed: int = 0) -> Path:
     config.write_text(_CONFIG)
 
     world = Synthetic(users=1000, items=400, topics=len(TAGS), seed=seed)
-    ratings, events, follows = (
-        world.table(kind, rows).to_pandas()
-        for kind, rows in (("ratings", 20_000), ("events", 5000), ("trust", 8000))
-    )
+    ratings = world.table("ratings", 20_000).to_pandas()
+    events = world.table("events", 5000).to_pandas()
+    follows = world.table("trust", 8000).to_pandas()
     tags = np.concatenate(list(TAGS.values()))
     events["tag"] = tags[events.tag.str.removeprefix("tag").astype(int)]
     files = {  # every 25th user has just signed up, and every 100th follows nobody yet

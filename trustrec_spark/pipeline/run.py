@@ -86,7 +86,7 @@ def _stages(
                     result.metrics = assessment.metrics
         with stage("continue"):
             derived = held.enter_context(feedback.derived())
-            warm = {"warmStart": assessment.checkpoint, "onRound": rounds.of("all rows")}
+            warm = {"warmStart": assessment.checkpoint, "onRound": rounds.of("final")}
             final = estimator(config.model.name, config, inputs, **warm)
             model = final.fitPacked(held.enter_context(final.packed(derived.rows)))
             model = with_fallback(config.model.name, model, assessment.fallback)

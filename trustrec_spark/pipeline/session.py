@@ -21,6 +21,7 @@ from trustrec_spark.warehouse.embedded import session_settings
 
 _INSTALL_JAVA = "Install Java 17 or 21 (apt install openjdk-17-jre-headless), or set JAVA_HOME."
 _SPARK_LOG = "TRUSTREC_SPARK_LOG"
+_UTC = {"spark.sql.session.timeZone": "UTC"}  # for times without a zone, on every machine alike
 _MEMORY_SHARE = 0.4  # the rest is for Python workers and the file cache
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -48,15 +49,18 @@ def local_memory_mb() -> int:
 
 def _submitted(config: Config) -> SparkSession:
     """spark-submit has started the JVM with the user's options, and will end it."""
-    spark = SparkSession.builder.config(map=session_settings(config) | config.spark).getOrCreate()
+    settings: dict = {**session_settings(config), **config.spark}
+    spark = SparkSession.builder.config(map=settings).getOrCreate()
     context = spark.sparkContext
     given = context.getConf()
     if not given.contains("spark.log.level"):
         context.setLogLevel("ERROR")
-    if context.master.startswith("local"):
-        for name, value in _local_sql_settings(context.defaultParallelism).items():
-            if not given.contains(name):
-                spark.conf.set(name, value)
+    local = str(context.master).startswith("local")
+    for name, value in (
+        _UTC | (_local_sql_settings(context.defaultParallelism) if local else {})
+    ).items():
+        if not given.contains(name):
+            spark.conf.set(name, value)
     return spark
 
 
@@ -66,9 +70,8 @@ def _own(config: Config) -> Iterator[SparkSession]:
     if not shutil.which("java", path=str(Path(home, "bin")) if home else None):
         where = f"in JAVA_HOME ({home})" if home else "on the PATH"
         raise TrustrecError(f"There is no Java {where}. {_INSTALL_JAVA}")
-    settings: dict = {
+    settings: dict = _UTC | {
         "spark.app.name": "trustrec",
-        "spark.sql.session.timeZone": "UTC",  # for times without a zone, on every machine alike
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
     }

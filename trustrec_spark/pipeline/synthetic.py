@@ -10,7 +10,7 @@ depend on how Spark partitions the work.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -76,7 +76,7 @@ class Synthetic:
         """Exactly `rows` rows, made on the executors. Ratings and edges repeat no pair."""
         self._check(kind, rows)
 
-        def generate(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        def generate(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             for batch in batches:
                 for chunk in batch.column(0).to_pylist():
                     yield self._chunk(kind, rows, chunk)

@@ -21,7 +21,16 @@ BLUE, ORANGE, GREEN, RED, GREY, INK = (
     "#98a2b0",
     "#475262",
 )
-_OTHERS = [GREY, ORANGE, "#8fb4ee", GREEN, "#8a5fbf", RED]
+PURPLE = "#8a5fbf"
+MODEL_COLOURS = {  # in the order that models are shown
+    "trustsvd": BLUE,
+    "trustsvd_no_trust": "#8fb4ee",
+    "wsrec": GREEN,
+    "upcc": ORANGE,
+    "ipcc": PURPLE,
+    "most_popular": GREY,
+    "weighted_rating": "#cdd3dc",
+}
 _WIDE, _HALF = 9.6, 4.6  # inches
 
 
@@ -32,12 +41,12 @@ def data_uri(figure: Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
-def by_segment(metrics: pd.DataFrame, published: str) -> Figure:
+def by_segment(metrics: pd.DataFrame) -> Figure:
     """NDCG of each model in each segment, with confidence intervals."""
     rows = metrics[metrics.metric == "ndcg"]
     segments, models = list(rows.segment.unique()), list(rows.model.unique())
     figure, (axes,) = _figure(_WIDE, 2.9)
-    width, colours = 0.8 / len(models), iter(_OTHERS)
+    width = 0.8 / len(models)
     for i, model in enumerate(models):
         own = rows[rows.model == model].set_index("segment").reindex(segments)
         axes.bar(
@@ -46,7 +55,7 @@ def by_segment(metrics: pd.DataFrame, published: str) -> Figure:
             width * 0.9,
             yerr=(own.high - own.value).fillna(0),
             error_kw={"ecolor": INK, "linewidth": 0.8},
-            color=BLUE if model == published else next(colours),
+            color=MODEL_COLOURS[model],
             label=label(model),
         )
     users = rows.groupby("segment")["count"].max()
@@ -80,10 +89,12 @@ def training_curve(rounds: pd.DataFrame) -> Figure:
     figure, panels = _figure(_WIDE, 2.5, len(objectives))
     for axes, objective in zip(panels, objectives, strict=True):
         own = rounds[rounds.objective == objective].reset_index(drop=True)
-        for fit, colour in (("hold-out", BLUE), ("all rows", ORANGE)):
+        for fit, colour in (("hold-out", BLUE), ("final", ORANGE)):
             part = own[own.fit == fit]
             if len(part):
-                axes.plot(part.index + 1, part.loss, ".-", color=colour, label=f"Fit on {fit}")
+                axes.plot(
+                    part.index + 1, part.loss, ".-", color=colour, label=f"{label(fit)} model"
+                )
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         _finish(axes, x="Round", y=f"{label(objective)} loss", legend=True)
     return figure
@@ -122,7 +133,7 @@ def error_by_sparsity(study: pd.DataFrame) -> Figure:
     sweep = study[study.experiment == "sweep"]
     figure, panels = _figure(_WIDE, 3.3, 2)
     for axes, metric in zip(panels, ("rmse", "mae"), strict=True):
-        colours = iter([GREY, ORANGE, GREEN, "#8a5fbf", RED])
+        colours = iter([GREY, ORANGE, GREEN, PURPLE, RED])
         for model, rows in sweep.groupby("model", sort=False):
             ratios = rows.groupby("train_ratio")
             x, mean, spread = ratios.sparsity.mean(), ratios[metric].mean(), ratios[metric].std()
@@ -141,10 +152,11 @@ def penalty_grid(study: pd.DataFrame) -> Figure:
     grid = study[study.experiment == "grid"].pivot_table("rmse", "reg_param", "trust_reg_param")
     figure, (axes,) = _figure(1.5 + 1.1 * grid.shape[1], 0.9 + 0.5 * grid.shape[0])
     errors = grid.to_numpy()
-    mesh = axes.pcolormesh(errors, cmap="Blues_r", edgecolors="white")
+    axes.pcolormesh(errors, cmap="Blues_r", edgecolors="white")
+    middle = (np.nanmin(errors) + np.nanmax(errors)) / 2
     for (row, column), error in np.ndenumerate(errors):
         style = {
-            "color": "white" if mesh.norm(error) < 0.45 else "black",
+            "color": "white" if error < middle else "black",
             "weight": "bold" if error == np.nanmin(errors) else "normal",
         }
         axes.text(column + 0.5, row + 0.5, f"{error:.4f}", style, ha="center", va="center")

@@ -69,7 +69,7 @@ def _run(facts: RunFacts) -> dict[str, Any]:
     details = facts.record["details"]
     metrics = facts.metrics.astype(dict.fromkeys(["k", "value", "low", "high"], float))
     metrics = metrics.assign(
-        _model=metrics.model.map(_order(details["model"], *sorted(set(metrics.model)))),
+        _model=metrics.model.map(_order(details["model"], *charts.MODEL_COLOURS)),
         _segment=metrics.segment.map(_order("all", "newcomers", "light", "heavy")),
     ).sort_values(["_model", "_segment"])
     gains, metrics = metrics[metrics.model == "trust_gain"], metrics[metrics.model != "trust_gain"]
@@ -83,7 +83,7 @@ def _run(facts: RunFacts) -> dict[str, Any]:
     return {
         **facts.record,
         "segments": {name: _table(rows) for name, rows in metrics.groupby("segment", sort=False)},
-        "segment_chart": charts.by_segment(metrics, details["model"]) if len(metrics) else None,
+        "segment_chart": charts.by_segment(metrics) if len(metrics) else None,
         "gain_chart": charts.trust_gain(gains) if len(gains) else None,
         "training_chart": charts.training_curve(rounds) if len(rounds) else None,
         "history_chart": charts.history(measured) if len(measured) > 1 else None,
