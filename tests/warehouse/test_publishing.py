@@ -20,6 +20,15 @@ class TestParquetInTheSessionCatalog(CatalogContract):
     def site(self, spark):
         return Site(spark, {"schema": f"recs_{uuid.uuid4().hex}"})
 
+    def test_files_go_to_a_location_with_spaces_and_leave_it_again(self, site, tmp_path):
+        schema, folder = site.config.warehouse.schema_name, tmp_path / "my lake"
+        site.spark.sql(f"CREATE SCHEMA {schema} LOCATION '{folder}'")
+        site.config.warehouse.keep_runs = 2
+        for night in "123":
+            site.publish(night)
+        assert site.shown() == "3"
+        assert len(list(folder.glob("trustrec_metrics_*/run_key=*"))) == 2
+
 
 def abandon(site, run_id, **record):
     """Leave a run as a killed process does."""

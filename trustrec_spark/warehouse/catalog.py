@@ -91,8 +91,10 @@ class CatalogStore:
         if not (self._open() and _LOG in self._names.existing):
             return []
         self._spark.sql(f"REFRESH TABLE {self.log_relation}")
-        rows = self._spark.table(self.log_relation).select(*Entry._fields).collect()
-        return [Entry(*row) for row in rows]
+        return [Entry(*row) for row in self.log_frame().collect()]
+
+    def log_frame(self) -> DataFrame:
+        return self._spark.table(self.log_relation).select(*Entry._fields)
 
     def append(self, entries: list[Entry]) -> None:
         def literal(entry: Entry) -> F.Column:

@@ -21,7 +21,7 @@ from pyspark.sql.types import StructType
 from trustrec_spark.columns import quoted
 from trustrec_spark.errors import WarehouseError
 from trustrec_spark.warehouse import embedded
-from trustrec_spark.warehouse.records import RUN_KEY, Entry, RunRecord, StoredTable
+from trustrec_spark.warehouse.records import ENTRY_COLUMNS, RUN_KEY, Entry, RunRecord, StoredTable
 
 
 def read_entries(root: Path) -> list[Entry]:
@@ -51,6 +51,9 @@ class FolderStore:
 
     def entries(self) -> list[Entry]:
         return read_entries(self._root)
+
+    def log_frame(self) -> DataFrame:
+        return self._spark.read.schema(ENTRY_COLUMNS).parquet(_pattern(self._root / "log"))
 
     def append(self, entries: list[Entry]) -> None:
         name = f"{entries[0].position}_{entries[0].run_key}"

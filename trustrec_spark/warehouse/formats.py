@@ -27,7 +27,7 @@ class TableFormat:
         table = ".".join([*self._schema, f"`{name}`"])
         self._sql(f"CREATE TABLE IF NOT EXISTS {table} {definition}")
 
-    def append(self, table: str, rows: DataFrame, column: str, value: str | int) -> None:
+    def append(self, table: str, rows: DataFrame, column: str, value: str) -> None:
         """Add rows that all have `value` in `column`."""
         rows.withColumn(column, F.lit(value)).writeTo(table).append()
 
@@ -75,10 +75,13 @@ class Parquet(TableFormat):
     name = "parquet"
     log_partition = "batch"
 
-    def append(self, table: str, rows: DataFrame, column: str, value: str | int) -> None:
+    def append(self, table: str, rows: DataFrame, column: str, value: str) -> None:
         folder = _location(self._sql(f"DESCRIBE TABLE EXTENDED {table}"))
-        rows.write.parquet(f"{folder}/{column}={value}")
-        self._sql(f"ALTER TABLE {table} ADD PARTITION ({column} = {value!r})")
+        folder += f"/{column}={value}"
+        rows.write.parquet(folder)
+        self._sql(
+            f"ALTER TABLE {table} ADD PARTITION ({column} = {value!r}) LOCATION {_text(folder)}"
+        )
 
     def delete(self, table: str, runs: Sequence[RunRecord]) -> None:
         stored = {row[0] for row in self._sql(f"SHOW PARTITIONS {table}").collect()}

@@ -18,6 +18,8 @@ class Store(Protocol):
     def entries(self) -> list[Entry]:
         """The log as it is now, never from a cache."""
 
+    def log_frame(self) -> DataFrame: ...
+
     def append(self, entries: list[Entry]) -> None:
         """Add to the log in one step: a crash leaves all of the entries or none."""
 

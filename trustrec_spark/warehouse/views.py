@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import reduce
 
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from trustrec_spark.columns import quoted
@@ -27,6 +29,13 @@ _RUN_COLUMNS = {
     "config": "string",
     "version": "string",
 }
+_FIELDS = ", ".join(f"{name} {kind}" for name, kind in _RUN_COLUMNS.items())
+_PER_RUN = (
+    f"from_json(max_by(record, position), '{_FIELDS}') AS r",
+    "max(CASE WHEN publishes THEN position END) AS shown",
+)
+_SHOWN = [f"r.{name}" for name in _RUN_COLUMNS]
+_SHOWN.insert(3, "coalesce(shown = max(shown) OVER (PARTITION BY r.kind), false) AS serving")
 
 
 def digest(text: str) -> str:
@@ -45,15 +54,13 @@ def sql_type(kind: T.DataType) -> str:
 
 
 def runs_query(log_relation: str) -> str:
-    fields = ", ".join(f"{name} {kind}" for name, kind in _RUN_COLUMNS.items())
-    columns = [f"r.{name}" for name in _RUN_COLUMNS]
-    columns.insert(3, "coalesce(shown = max(shown) OVER (PARTITION BY r.kind), false) AS serving")
-    return (
-        f"SELECT {', '.join(columns)} FROM ("
-        f"SELECT from_json(max_by(record, position), '{fields}') AS r, "
-        f"max(CASE WHEN publishes THEN position END) AS shown "
-        f"FROM {log_relation} GROUP BY {RUN_KEY})"
-    )
+    latest = f"SELECT {', '.join(_PER_RUN)} FROM {log_relation} GROUP BY {RUN_KEY}"
+    return f"SELECT {', '.join(_SHOWN)} FROM ({latest})"
+
+
+def runs_frame(log: DataFrame) -> DataFrame:
+    """The same rows without SQL, which would open the embedded catalog to look the log up."""
+    return log.groupBy(RUN_KEY).agg(*map(F.expr, _PER_RUN)).selectExpr(*_SHOWN)
 
 
 def reader_views(store: Store, log: Log, incoming: RunRecord | None = None) -> dict[str, str]:

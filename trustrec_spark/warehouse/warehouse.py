@@ -23,7 +23,7 @@ from trustrec_spark.warehouse.catalog import CatalogStore
 from trustrec_spark.warehouse.folder import FolderStore
 from trustrec_spark.warehouse.records import REFRESH, RUN_KEY, Log, RunRecord, StoredTable, now
 from trustrec_spark.warehouse.store import Store
-from trustrec_spark.warehouse.views import RUNS, digest, reader_views, runs_query, sql_type
+from trustrec_spark.warehouse.views import RUNS, digest, reader_views, runs_frame, sql_type
 
 logger = logging.getLogger(__name__)
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
@@ -32,7 +32,7 @@ _LONGEST_CAUSE = 2000
 
 class Warehouse:
     def __init__(self, spark: SparkSession, config: Config) -> None:
-        self._spark, self._config = spark, config
+        self._config = config
         place = config.warehouse
         self._store: Store = (
             CatalogStore(spark, place.schema_name, place.format)
@@ -56,7 +56,7 @@ class Warehouse:
     def read(self, name: str, run: RunRecord | None = None) -> DataFrame:
         """A table of `run`, by default of the published one."""
         if name == RUNS and self.log.runs:
-            return self._spark.sql(runs_query(self._store.log_relation)).orderBy("started_at")
+            return runs_frame(self._store.log_frame()).orderBy("started_at")
         if run and not run.kept:
             raise WarehouseError(f"The tables of run {run.run_id} are no longer kept.")
         run, table = self.log.find_table(name, self.location, run)
@@ -137,8 +137,10 @@ class Warehouse:
             self._store.append(log.next_entries([final, *expired]))
             self._reread()
         record.status, record.cause, record.finished_at = final.status, cause, final.finished_at
-        self._tidy(vacuum=status == "published" and retention.vacuum_is_due(self.log, final))
-        self._settle()
+        try:
+            self._settle()
+        finally:
+            self._tidy(vacuum=status == "published" and retention.vacuum_is_due(self.log, final))
 
     def _fail(self, record: RunRecord, cause: str) -> None:
         log = self._reread()
