@@ -77,7 +77,9 @@ java_options=-Dderby.stream.error.file=/dev/null
 if [[ $master == local || $master == local\[* || -z $master ]]; then
   export SPARK_LOCAL_IP=127.0.0.1 PYSPARK_PYTHON=$python
   ship="" # local executors use this Python as it is
-  java_options+=" -XX:+UseParallelGC"
+  # A batch job wants throughput, but Java refuses to start with two collectors.
+  [[ ${options[*]:-} == *-XX:+Use*GC* || -n $(site_setting spark.driver.extraJavaOptions) ]] ||
+    java_options+=" -XX:+UseParallelGC"
   # Where this fails, so will the job, and with a better message.
   if memory=$("$python" -c 'import glob, os, sys
 sys.path += glob.glob(os.environ.get("SPARK_HOME", "") + "/python/lib/*.zip")

@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 SPARK_HOME = Path(pyspark.__file__).parent
 # On tiny data the optimising compiler costs more than it saves. Without it, the JVM would choose a
 # code cache that is too small for Spark.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m -XX:+UseSerialGC"
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
 TRUSTREC = str(Path(sys.executable).with_name("trustrec"))
 
 
