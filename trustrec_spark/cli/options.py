@@ -25,3 +25,8 @@ def with_config(function: Callable[..., None]) -> Callable[..., None]:
         help="Override a config key, as in --set model.rank=32. May be repeated.",
     )
     return click.argument("config", type=click.Path(path_type=Path))(set_option(load_and_call))
+
+
+def output_option(default: str, help: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    file = click.Path(dir_okay=False, path_type=Path)
+    return click.option("-o", "--output", type=file, default=default, show_default=True, help=help)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.options import output_option, with_config
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -13,14 +13,7 @@ if TYPE_CHECKING:
 
 @click.command("report")
 @with_config
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="report.html",
-    show_default=True,
-    help="The page to write.",
-)
+@output_option("report.html", "The page to write.")
 @click.option("--run-id", metavar="ID", help="A kept run, in place of the published one.")
 def command(config: Config, output: Path, run_id: str | None) -> None:
     """Write an HTML page about the published run and the latest study."""

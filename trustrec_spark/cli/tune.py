@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.options import output_option, with_config
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -13,14 +13,7 @@ if TYPE_CHECKING:
 
 @click.command("tune")
 @with_config
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    default="tuned.toml",
-    show_default=True,
-    help="The config to write.",
-)
+@output_option("tuned.toml", "The config to write.")
 @click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
 def command(config: Config, output: Path, overwrite: bool) -> None:
     """Search for better model settings, and write a config with them."""

@@ -11,11 +11,11 @@ from trustrec_spark.evaluation.metrics import metrics_frame
 from trustrec_spark.pipeline.assessment import Assessment
 from trustrec_spark.pipeline.estimators import TRUST_SVD, candidates
 from trustrec_spark.pipeline.feedback import PAIR, Derived, Feedback
-from trustrec_spark.pipeline.warm_start import HOLD_OUT_CHECKPOINT
+from trustrec_spark.pipeline.warm_start import CHECKPOINT, HOLD_OUT_CHECKPOINT
 from trustrec_spark.preferences.weighted import weighted_ratings
 from trustrec_spark.warehouse.warehouse import Run
 
-CHECKPOINT, ITEM_NAMES = "checkpoint", "item_names"
+ITEM_NAMES = "item_names"
 _PRIVATE = (CHECKPOINT, HOLD_OUT_CHECKPOINT, ITEM_NAMES)
 _PSEUDO_VALUES = ("rating", "quality", "recency", "tag_affinity")
 _WRITERS = 4
@@ -38,7 +38,7 @@ def tables(
         found["similar_items"] = model.similarItems(config.lists.similar_items)
     if items is not None and "name" in items.columns:
         found[ITEM_NAMES] = items.select("item", "name")
-    if config.model.name == TRUST_SVD and not reasons:  # `show` works the reasons out from it
+    if config.model.name == TRUST_SVD:
         found[CHECKPOINT] = model.checkpoint.to_frame(spark)
     if config.model.warm_start and assessment.checkpoint is not None:
         found[HOLD_OUT_CHECKPOINT] = assessment.checkpoint.to_frame(spark)

@@ -79,14 +79,17 @@ def _stages(
             assessment, rounds = unassessed(feedback), _Rounds(progress)
             if hold_out.usable:
                 with stage("train"):
-                    fitting = trained(feedback, hold_out, start.checkpoint, rounds.of("hold-out"))
+                    fitting = trained(feedback, hold_out, start.hold_out, rounds.of("hold-out"))
                     models = held_briefly.enter_context(fitting)
                 with stage("evaluate"):
                     assessment = assess(feedback, hold_out, models)
                     result.metrics = assessment.metrics
         with stage("continue"):
             derived = held.enter_context(feedback.derived())
-            warm = {"warmStart": assessment.checkpoint, "onRound": rounds.of("final")}
+            warm = {
+                "warmStart": start.final or assessment.checkpoint,
+                "onRound": rounds.of("final"),
+            }
             final = estimator(config.model.name, config, inputs, **warm)
             model = final.fitPacked(held.enter_context(final.packed(derived.rows)))
             model = with_fallback(config.model.name, model, assessment.fallback)

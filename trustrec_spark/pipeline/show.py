@@ -12,9 +12,9 @@ from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.pipeline.estimators import TRUST_SVD, estimator
 from trustrec_spark.pipeline.feedback import Feedback
-from trustrec_spark.pipeline.outputs import CHECKPOINT
 from trustrec_spark.pipeline.reporting import add_names, as_dicts
 from trustrec_spark.pipeline.summary import list_lines, printable
+from trustrec_spark.pipeline.warm_start import CHECKPOINT
 from trustrec_spark.warehouse.warehouse import Warehouse
 
 _HISTORY_SHOWN = 20
@@ -31,7 +31,7 @@ def show(spark: SparkSession, config: Config, user: str) -> str:
         total, history = _history(feedback, theirs)
         if not (listed or total):
             raise InputError(f"User {user!r} has no history, and no list in run {record.run_id}.")
-        if listed and CHECKPOINT in record.tables:
+        if listed and CHECKPOINT in record.tables and "reason_items" not in lists.columns:
             checkpoint = Checkpoint.from_frame(warehouse.read(CHECKPOINT, record))
             reasons = _reasons(feedback, checkpoint, lists, len(listed))
             listed = [reasons.get(row["item"], {}) | row for row in listed]

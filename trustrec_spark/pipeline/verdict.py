@@ -38,9 +38,11 @@ def verdict(metrics: Sequence[Metric], model: str) -> list[str]:
             sentences.append(f"{label(model)} has {name} {ours:.4f}.")
         else:
             outcome = "loses to" if result["loses"] else "ties with" if ours == theirs else "beats"
+            close = 0 < abs(ours - theirs) < (result["std_error"] or 0)
             sentences.append(
                 f"{label(model)} {outcome} the best baseline, {label(result['baseline']).lower()}, "
-                f"on {name}: {ours:.4f} against {theirs:.4f}."
+                f"on {name}: {ours:.4f} against {theirs:.4f}"
+                + (", which is within one standard error." if close else ".")
             )
     return sentences + _on_trust(metrics)
 

@@ -1,7 +1,8 @@
 """Starting from the last published run without flattering tonight's metrics.
 
-The published model has seen rows that tonight's hold-out contains, so it cannot be the start. Each
-run therefore also stores its hold-out model, with a record of what that was allowed to see.
+The published model has seen rows that tonight's hold-out contains, so only tonight's final model
+may start from it. Each run also stores its hold-out model, with a record of what that was allowed
+to see, as the start of the next hold-out model.
 """
 
 import hashlib
@@ -16,7 +17,7 @@ from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.pipeline.feedback import Feedback
 from trustrec_spark.warehouse.warehouse import Warehouse
 
-HOLD_OUT_CHECKPOINT = "hold_out_checkpoint"
+CHECKPOINT, HOLD_OUT_CHECKPOINT = "checkpoint", "hold_out_checkpoint"
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Lineage:
 class Start:
     lineage: Lineage
     description: str
-    checkpoint: Checkpoint | None = None
+    hold_out: Checkpoint | None = None
+    final: Checkpoint | None = None
 
 
 def choose_start(warehouse: Warehouse, feedback: Feedback, split: Split) -> Start:
@@ -55,8 +57,9 @@ def choose_start(warehouse: Warehouse, feedback: Feedback, split: Split) -> Star
     last = Lineage.from_json(published.details["lineage"])
     if reason := reason_to_start_cold(last, tonight, config):
         return Start(tonight, f"cold: {reason}")
-    checkpoint = Checkpoint.from_frame(warehouse.read(HOLD_OUT_CHECKPOINT, published))
-    return Start(replace(tonight, runs=last.runs + 1), f"warm, from {published.run_id}", checkpoint)
+    stored = (warehouse.read(name, published) for name in (HOLD_OUT_CHECKPOINT, CHECKPOINT))
+    lineage = replace(tonight, runs=last.runs + 1)
+    return Start(lineage, f"warm, from {published.run_id}", *map(Checkpoint.from_frame, stored))
 
 
 def reason_to_start_cold(last: Lineage, tonight: Lineage, config: Config) -> str | None:
