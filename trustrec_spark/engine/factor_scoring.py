@@ -13,8 +13,8 @@ from trustrec_spark.kernels.factors import Factors, links_of
 from trustrec_spark.kernels.ranking import RankingFactors
 from trustrec_spark.kernels.rating import RatingFactors
 from trustrec_spark.kernels.reasons import Lens, Reasons, reasons_for
+from trustrec_spark.kernels.scores import Bonus, paired_scores
 from trustrec_spark.kernels.sparse import Rows, empty_rows
-from trustrec_spark.kernels.topn import Bonus, paired_scores
 from trustrec_spark.kernels.totals import user_vectors
 from trustrec_spark.kernels.users import Users
 

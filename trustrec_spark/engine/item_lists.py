@@ -14,9 +14,11 @@ from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.engine.lists import Rules, excluded_pairs
 from trustrec_spark.engine.scoring import Scorer
+from trustrec_spark.kernels.catalogue import catalogue_of
 from trustrec_spark.kernels.lanes import pad_columns
+from trustrec_spark.kernels.scores import Bonus
 from trustrec_spark.kernels.sparse import Rows, from_matrix
-from trustrec_spark.kernels.topn import Bonus, Lists, catalogue_of, top_n
+from trustrec_spark.kernels.topn import Lists, top_n
 
 _ITEMS_AT_ONCE = 8192
 
@@ -65,7 +67,8 @@ def _block_audience(
             _transposed(bonus.shelves, width),
             _transposed(bonus.links, len(bonus.shelves.starts) - 1),
         )
-    users, item_vectors = catalogue_of(vectors), scorer.item_vectors()
+    item_vectors = scorer.item_vectors()
+    users = catalogue_of(vectors, item_vectors)
     for start in range(0, len(audience.items), _ITEMS_AT_ONCE):
         items = audience.items[start : start + _ITEMS_AT_ONCE]
         extra = bonus and bonus._replace(links=bonus.links.take(items))
@@ -86,7 +89,9 @@ def similar_items(
         directions, item_ids, items, rules = given
         items = items[part * _ITEMS_AT_ONCE :][:_ITEMS_AT_ONCE].astype(np.int32)
         itself = Rows(np.arange(len(items) + 1), items, np.ones(len(items), np.float32))
-        lists = top_n(directions[items], catalogue_of(directions, *rules[:3]), n, itself)
+        lists = top_n(
+            directions[items], catalogue_of(directions, directions[:0], *rules[:3]), n, itself
+        )
         yield _flat(item_ids.take(items), lists, item_ids, "similar_item")
 
     schema = data.schema(item="item", rank=IntegerType(), similar_item="item", score=FloatType())

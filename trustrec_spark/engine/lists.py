@@ -13,11 +13,13 @@ from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.engine.scoring import Scorer
 from trustrec_spark.engine.transport import array_of, places_of, sorted_distinct
+from trustrec_spark.kernels.catalogue import Catalogue, catalogue_of
 from trustrec_spark.kernels.reasons import Reasons, Strongest
 from trustrec_spark.kernels.sparse import Rows, empty_rows, from_entries, from_matrix, starts_of
-from trustrec_spark.kernels.topn import Catalogue, Lists, catalogue_of, top_n
+from trustrec_spark.kernels.topn import Lists, top_n
 
 _MOST_REASONS = 3
+_TYPICAL_USERS = 1000
 _ENTRIES_AT_ONCE = 2_000_000
 
 
@@ -78,9 +80,12 @@ def _block_lists(
     for scorer, members in ((request.ranker, served), (request.fallback, ~served)):
         if not members.any():
             continue
-        catalogue = catalogue_of(scorer.item_vectors(), *request.rules[:3])
         size = max(1, min(scorer.strip, _ENTRIES_AT_ONCE // request.n))
         users = np.flatnonzero(members)
+        typical = scorer.queries(
+            block.take(users[:: len(users) // _TYPICAL_USERS + 1][: scorer.strip])
+        )
+        catalogue = catalogue_of(scorer.item_vectors(), typical.vectors, *request.rules[:3])
         for start in range(0, len(users), size):
             strip = users[start : start + size]
             sources = np.where(has_history[strip], 0, np.where(members is served, 1, 2))

@@ -18,6 +18,7 @@ from trustrec_spark.engine.transport import places_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.lanes import pad_columns
 from trustrec_spark.kernels.profile import Scale
+from trustrec_spark.kernels.scores import Bonus
 from trustrec_spark.kernels.similarity import (
     Estimates,
     Side,
@@ -26,7 +27,6 @@ from trustrec_spark.kernels.similarity import (
     side_of,
 )
 from trustrec_spark.kernels.sparse import Rows, from_matrix, starts_of
-from trustrec_spark.kernels.topn import Bonus
 
 MOST_RATINGS = 25_000_000
 _SCORES_AT_ONCE = 6_000_000

@@ -9,7 +9,7 @@ import numpy as np
 from trustrec_spark.engine.block import Block
 from trustrec_spark.kernels.lanes import pad_columns
 from trustrec_spark.kernels.reasons import Reasons, no_reasons
-from trustrec_spark.kernels.topn import Bonus
+from trustrec_spark.kernels.scores import Bonus
 
 
 class Queries(NamedTuple):

@@ -12,9 +12,11 @@ from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.factor_scoring import RankingScorer, segments_of
 from trustrec_spark.engine.scoring import Queries
 from trustrec_spark.kernels.blend import Probes, probes_of
+from trustrec_spark.kernels.catalogue import catalogue_of
 from trustrec_spark.kernels.profile import Profile
+from trustrec_spark.kernels.scores import bonus_at, paired_scores
 from trustrec_spark.kernels.sparse import draws, thinned
-from trustrec_spark.kernels.topn import bonus_at, catalogue_of, paired_scores, top_n
+from trustrec_spark.kernels.topn import top_n
 
 FEWEST_USERS = 50
 _HIDDEN_ITEMS = 0.15
@@ -58,7 +60,9 @@ def probe(block: Block, given: tuple[RankingScorer, Slice]) -> Probes:
     search, terms = scorer.features(block)
     items = scorer.item_vectors()
     listed = np.full((len(block), _CANDIDATES), -1, np.int32)
-    found = top_n(search.vectors, catalogue_of(items), _CANDIDATES, seen, search.bonus).items
+    found = top_n(
+        search.vectors, catalogue_of(items, search.vectors), _CANDIDATES, seen, search.bonus
+    ).items
     listed[:, : found.shape[1]] = found
     features = np.stack([_scores_at(term, items, listed) for term in terms], axis=2)
     codes = np.arange(len(block))[:, None] * (len(items) + 1) + listed

@@ -16,7 +16,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from trustrec_spark.kernels.jit import inner
 
-LANES = 8
+LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FLAGS = ("contract",)
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from trustrec_spark.kernels.jit import inner, kernel
 from trustrec_spark.kernels.lanes import LANES, dot, load, splat, store
+from trustrec_spark.kernels.scores import Bonus
 from trustrec_spark.kernels.sparse import position_in
-from trustrec_spark.kernels.topn import Bonus
 from trustrec_spark.kernels.users import (
     FREE,
     OFFSET,

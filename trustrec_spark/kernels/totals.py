@@ -66,10 +66,17 @@ def _touched(columns: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(used), np.cumsum(used, dtype=np.int32) - np.int32(1)
 
 
-def _sums(slots: np.ndarray, items: tuple[int, int], *others: tuple[int, ...]) -> Sums:
-    trustees, variances, loss = others
-    tables = (np.zeros(shape, np.float32) for shape in (items, items[0], trustees, variances))
-    return Sums(slots, *tables, np.zeros(loss))  # type: ignore[call-arg]
+def _sums(slots: np.ndarray, items: int, users: int, terms: Terms) -> Sums:
+    """Room for that many touched items; without slots, for no sums at all."""
+    width, training = terms.q.shape[1], len(slots) > 0
+    return Sums(
+        slots,
+        items=np.zeros((items, (4 if len(terms.y) else 3) * width), np.float32),
+        item_weights=np.zeros(items, np.float32),
+        trustees=np.zeros((len(terms.w) * training, width + 2), np.float32),
+        variances=np.zeros((users if len(terms.q_variance) else 0, width), np.float32),
+        loss=np.zeros(3 * training),
+    )
 
 
 def block_totals(
@@ -78,17 +85,11 @@ def block_totals(
     """Fit the users, and sum their loss and gradients for the rows that they touch."""
     (height, width), counts = terms.q.shape, users.history.lengths
     items, slots = _touched(users.history.columns, height)
-    sums = _sums(
-        slots,
-        (len(items), (4 if len(terms.y) else 3) * width),
-        (len(terms.w), width + 2),
-        (len(counts) if len(terms.q_variance) else 0, width),
-        (3,),
-    )
+    sums = _sums(slots, len(items), len(counts), terms)
     vectors = np.zeros((len(counts), width), np.float32)
     sweep(users, terms, workspace(users, width), tolerance, sums, vectors)
     trustees = np.flatnonzero(sums.trustees[:, -1])
-    logs = np.log(sums.variances, out=np.zeros_like(sums.variances), where=sums.variances > 0)
+    logs = np.log(sums.variances + (sums.variances == 0))
     return {
         "items": Part(height, items, sums.items),
         "item_weights": Part(height, items, sums.item_weights[:, None]),
@@ -104,6 +105,6 @@ def user_vectors(users: Users, terms: Terms) -> np.ndarray:
     """Each user's z, given the item side."""
     width = terms.q.shape[1]
     vectors = np.zeros((len(users.history.starts) - 1, width), np.float32)
-    no_sums = _sums(np.zeros(0, np.int32), (0, 0), (0, 0), (0, 0), (0,))
+    no_sums = _sums(np.zeros(0, np.int32), 0, 0, terms)
     sweep(users, terms, workspace(users, width), _SERVING_TOLERANCE, no_sums, vectors)
     return vectors
