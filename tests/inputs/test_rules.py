@@ -86,10 +86,10 @@ def test_event_counts_types_and_tags(load):
 
 
 def test_trust_loops_repeats_distrust_and_strangers(load):
-    edges = "1 1 1\n1 2 1\n1 2 0.5\n2 3 -1\n3 1 0\n9 1 1\n3 2 1\n"
+    edges = "1 1 1\n1 2 1\n1 2 0.5\n1 2 -9\n2 3 -1\n3 1 0\n9 1 1\n3 2 1\n"
     inputs = load(ratings=RATINGS, trust=edges)
     assert rows(inputs.trust) == [(1, 2, 0.75), (3, 2, 1.0), (9, 1, 1.0)]
-    assert inputs.set_aside == {"trust.self_loop": 1, "trust.not_positive": 2}
+    assert inputs.set_aside == {"trust.self_loop": 1, "trust.not_positive": 3}
     assert (inputs.counts["trust.repeated_edges"], inputs.counts["trust.unknown_users"]) == (1, 1)
     mutual = load(ratings=RATINGS, trust=(edges, {"mutual": True}))
     assert rows(mutual.trust, "truster", "trustee") == [(1, 2), (1, 9), (2, 1), (3, 2), (9, 1)]

@@ -67,7 +67,7 @@ def clean(
         rows = cleanup.enter_context(cached(rows))
 
     optional = [column for column in columns if column not in raw.source.required]
-    ranged = [column for column in ("rating", "timestamp") if column in columns]
+    ranged: list[str] = [column for column in ("rating", "timestamp") if column in columns]
     usable = F.col("reason").isNull()
     reasons = list(dict.fromkeys(rule.reason for rule in rules))
     totals = rows.agg(

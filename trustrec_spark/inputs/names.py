@@ -37,7 +37,7 @@ def looks_like_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> boo
 
 def positions_by_name(name: str, source: Source, header: Sequence[str]) -> dict[str, int]:
     """The position of each of our columns that the input has."""
-    positions = {}
+    positions: dict[str, int] = {}
     # A column that is mapped to one of ours does not also count under its own name.
     mapped_first = sorted(source.required + source.optional, key=lambda c: c not in source.columns)
     for ours in mapped_first:

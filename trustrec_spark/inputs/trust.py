@@ -18,19 +18,21 @@ def merge_edges(
     rows = edges.select("truster", "trustee", weight.alias("weight"), F.lit(True).alias("given"))
     if mutual:
         rows = rows.union(rows.select("trustee", "truster", "weight", F.lit(False)))
-    # What users said themselves outranks what is implied, so mirroring never undoes distrust.
-    own_weight = F.avg(F.when(F.col("given"), F.col("weight")))
+    given, positive = F.col("given"), F.col("weight") > 0
+    own, mirrored = (F.avg(F.when(side & positive, F.col("weight"))) for side in (given, ~given))
     merged = rows.groupBy("truster", "trustee").agg(
-        F.coalesce(own_weight, F.avg("weight")).alias("weight"), F.count_if("given").alias("rows")
-    )
-    merged = cleanup.enter_context(cached(merged))
-    positive, given = F.col("weight") > 0, F.col("rows") > 0
-    counts = merged.agg(
-        F.count_if(positive).alias("edges"),
-        F.coalesce(F.sum(F.when(given, F.col("rows") - 1)), F.lit(0)).alias("repeated_edges"),
+        # What users said themselves outranks what is implied, so mirroring never undoes distrust.
+        F.when(F.max(given), own).otherwise(mirrored).alias("weight"),
+        F.greatest(F.count_if(given & positive) - 1, F.lit(0)).alias("repeated_edges"),
         F.count_if(given & ~positive).alias("not_positive"),
     )
-    return merged.where(positive).drop("rows"), counts.collect()[0].asDict()
+    merged = cleanup.enter_context(cached(merged))
+    counts = merged.agg(
+        F.count("weight").alias("edges"),
+        *(F.sum(name).alias(name) for name in ("repeated_edges", "not_positive")),
+    )
+    trusted = merged.where(F.col("weight").isNotNull()).select("truster", "trustee", "weight")
+    return trusted, counts.collect()[0].asDict()
 
 
 def coverage(edges: DataFrame, users: DataFrame) -> dict[str, int]:

@@ -57,8 +57,10 @@ def _run(
     k: int,
 ) -> np.ndarray:
     # One set of types, so that the kernel is compiled once.
-    as_indices = (array.astype(np.int64) for array in (anchors, starts, counts, targets))
-    return _estimate(side, *as_indices, min(k, len(side.means)))
+    anchors, starts, counts, targets = (
+        array.astype(np.int64) for array in (anchors, starts, counts, targets)
+    )
+    return _estimate(side, anchors, starts, counts, targets, min(k, len(side.means)))
 
 
 @kernel
