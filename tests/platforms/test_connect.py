@@ -22,7 +22,8 @@ def server(tmp_path_factory):
 
 def python(server, *arguments):
     environment = clean_environment(TRUSTREC_TEST_REMOTE=server)
-    assert subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment).returncode == 0
+    # A client whose server has died keeps retrying, hence the limit.
+    subprocess.run([sys.executable, *arguments], cwd=ROOT, env=environment, check=True, timeout=900)
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,7 @@ def test_the_samples_of_a_page_run(spark, page):
         parse_config(tomllib.loads(sample))
 
 
+@pytest.mark.sweep
 def test_the_bundles_task_publishes_to_delta_and_mlflow_and_raises_when_stopped(
     spark, tmp_path, monkeypatch
 ):
