@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.engine import transport
 from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.packing import shelf_letters
-from trustrec_spark.engine.platform import Shared, pinned
+from trustrec_spark.engine.platform import Shared, map_batches, pinned
 from trustrec_spark.engine.transport import HEAD, LETTERS, QUERIES, SHELVES, Letter, batch_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.profile import Scale
@@ -82,11 +82,11 @@ class Blocks:
             letters = transport.map_mail(self._letters(shelves), shared, each, LETTERS)
             if size * self.count > _DRIVER_SUMS_BYTES:
                 letters = transport.in_order(transport.delivered(letters, shards))
-                letters = letters.mapInArrow(_add_shards, LETTERS)  # type: ignore[arg-type]
-            rows = letters.toLocalIterator(True) if size > _ONE_RESULT_BYTES else letters.collect()
-            arrived = sorted(map(transport.opened, rows), key=lambda letter: letter[:2])
+                letters = map_batches(letters, _add_shards, LETTERS)
+            arrived = transport.collected(letters, by_partition=size > _ONE_RESULT_BYTES)
         finally:
             shared.release()
+        arrived.sort(key=lambda letter: letter[:2])
         tables = {
             key: add_up(letter.content[0].pop(key) for letter in arrived)
             for key in list(arrived[0].content[0])
@@ -160,11 +160,10 @@ class Blocks:
         return transport.frame_from(self.spark, pa.table(letter), LETTERS)
 
     def _frame_with_shelves(self) -> DataFrame:
-        sent = self.map(
-            lambda block, _, scale: (batch_of([letter]) for letter in shelf_letters(block, scale)),
-            self.scale,
-            LETTERS,
-        )  # type: ignore[arg-type]
+        def send(block: Block, _: object, scale: Any) -> Iterator[pa.RecordBatch]:
+            return (batch_of([letter]) for letter in shelf_letters(block, scale))
+
+        sent = self.map(send, self.scale, LETTERS)
         return pinned(
             transport.in_order(transport.delivered(self.frame.unionByName(sent), self.count))
         )

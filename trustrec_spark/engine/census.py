@@ -81,10 +81,13 @@ def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part]
         "overlap": np.count_nonzero(in_graph & (lengths > 0)),
         "repeats": block.repeats,
     }
-    followed = pa.table({"user": block.user_ids, "followers": followers}).filter(followers > 0)
+    followed = pa.table({"user": block.user_ids, "followers": followers}).filter(
+        pa.array(followers > 0)
+    )
     most_followed = followed.take(pc.sort_indices(followed, _BY_FOLLOWERS)[:quota])
     raters, members = (
-        block.user_ids.filter(chosen)[:3].to_pylist() for chosen in (lengths > 0, in_graph)
+        block.user_ids.filter(pa.array(chosen))[:3].to_pylist()
+        for chosen in (lengths > 0, in_graph)
     )
     count = _Count(
         {name: float(value) for name, value in sums.items()},

@@ -131,7 +131,10 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
     count = 1 if in_place else _block_count(spark, size, blocks)
     item_ids = transport.sorted_distinct(array_of(items, "item"))
     layout = packing.Layout(count, item_ids, array_of(items, "no_user")[:0])
-    letters = transport.posted(source.ratings, partial(packing.rating_letters, blocks=count))
+    letters = transport.posted(
+        source.ratings.withColumn("rating", F.col("rating").cast("float")),
+        partial(packing.rating_letters, blocks=count),
+    )
     if trust is not None:
         letters = letters.unionByName(
             transport.posted(trust, partial(packing.trust_letters, blocks=count))
@@ -160,7 +163,7 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
             Blocks(
                 spark,
                 1,
-                local=packing.build_block(map(transport.opened, letters.collect()), layout),
+                local=packing.build_block(transport.collected(letters), layout),
             )
         )
         return
@@ -178,7 +181,7 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
 
 def _block_frame(letters: DataFrame, layout: packing.Layout) -> DataFrame:
     spark = letters.sparkSession
-    # Every block exists, even without users: someone may ask about an unknown user who belongs there.
+    # Even a block without users exists: it answers for the unknown users who belong there.
     heads = transport.heads(spark, layout.blocks, 1)
 
     def build(mail: Iterator[Letter], layout: packing.Layout) -> Iterator[pa.RecordBatch]:
@@ -190,14 +193,15 @@ def _block_frame(letters: DataFrame, layout: packing.Layout) -> DataFrame:
 
 
 def _block_count(spark: SparkSession, size: int, wanted: int | None) -> int:
-    """Whole waves of tasks, as few as memory allows: each block sends item rows back every round."""
+    """Whole waves of tasks, as few as memory allows: each block returns item rows every round."""
     if wanted is None:
         slots = task_slots(spark)
         waves = -(-size // (slots * _USUAL_BLOCK))
         return max(2, min(slots * waves, size // _SMALLEST_BLOCK))
     if size > wanted * _LARGEST_BLOCK:
         raise ConfigError(
-            f"numUserBlocks={wanted} would put more than {_LARGEST_BLOCK:,} ratings in a block. Leave it unset."
+            f"numUserBlocks={wanted} would put more than {_LARGEST_BLOCK:,} ratings in a block. "
+            "Leave it unset."
         )
     return wanted
 
@@ -232,7 +236,8 @@ def _count_items(ratings: DataFrame) -> pa.Table:
     if len(odd := np.flatnonzero(~(np.abs(extremes) < 1e15))):
         item = items["item"][odd[0] % len(items)].as_py()
         raise InputError(
-            f"Item {item!r} has the rating {extremes[odd[0]]}. Ratings must be finite, and within ±1e15."
+            f"Item {item!r} has the rating {extremes[odd[0]]}. "
+            "Ratings must be finite, and within ±1e15."
         )
     return items
 
@@ -248,6 +253,7 @@ def _sound_edges(trust: DataFrame | None) -> tuple[DataFrame | None, int]:
     ).collect()[0]
     if complete < rows:
         raise InputError(
-            f"{rows - complete:,} of the {rows:,} trust edges lack an id or a finite weight. Filter them out."
+            f"{rows - complete:,} of the {rows:,} trust edges lack an id or a finite weight. "
+            "Filter them out."
         )
     return (trust.where(sound) if edges else None), edges

@@ -41,7 +41,7 @@ def wider(first: DataType, second: DataType) -> DataType:
 
 
 def as_id(frame: DataFrame, name: str, role: str, outer: DataType) -> Column:
-    """The column in the inner form of ids of type `outer`. Only casts that lose nothing are made."""
+    """The column in the inner form of ids of type `outer`. No cast loses anything."""
     given, wanted = type_of(frame, name, role), inner_type(outer)
     if (
         not isinstance(given, NullType)

@@ -39,7 +39,7 @@ def best_users(
     keep_seen: bool,
     excluded: DataFrame | None,
 ) -> DataFrame:
-    """item, user, score: each block names its best n for an item, and Spark keeps the best of those."""
+    """item, rank, user, score. Each block names its best n, and Spark keeps the best of those."""
     schema = data.schema(item="item", rank=IntegerType(), user="user", score=FloatType())
     audience = _Audience(n, scorer, items, data.item_ids, keep_seen)
     named = data.blocks.map(_block_audience, audience, schema, excluded, shelves=scorer.uses_trust)

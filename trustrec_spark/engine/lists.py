@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.types import ArrayType, DoubleType, FloatType, IntegerType, StringType, StructType
+from pyspark.sql.types import (
+    ArrayType,
+    DataType,
+    DoubleType,
+    FloatType,
+    IntegerType,
+    StringType,
+    StructType,
+)
 
 from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.dataset import PackedRatings
@@ -49,7 +57,7 @@ def top_lists(
     data: PackedRatings, request: Request, queries: DataFrame | pa.Table | None
 ) -> DataFrame:
     """user, source, entries. A query row (user, item) with an item excludes that pair."""
-    entry = {"item": "item", "score": FloatType()}
+    entry: dict[str, DataType | str] = {"item": "item", "score": FloatType()}
     if request.predictor:
         entry["predicted_rating"] = DoubleType()
     if request.reasons:

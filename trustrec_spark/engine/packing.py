@@ -26,6 +26,7 @@ from trustrec_spark.kernels.sparse import Rows, empty_rows, from_entries, from_m
 # A trusted user passes on about this many items at most, so that one with a huge history and many
 # followers cannot multiply the work.
 LONGEST_SHELF = 400
+_ID_COLUMNS = ("user", "item", "truster", "trustee")
 
 
 class Layout(NamedTuple):
@@ -37,7 +38,7 @@ class Layout(NamedTuple):
 
 
 def rating_letters(ratings: pa.Table, blocks: int) -> Iterator[Letter]:
-    return addressed(ratings, "user", blocks, RATINGS)
+    return map(_encoded, addressed(ratings, "user", blocks, RATINGS))
 
 
 def trust_letters(edges: pa.Table, blocks: int) -> Iterator[Letter]:
@@ -46,11 +47,39 @@ def trust_letters(edges: pa.Table, blocks: int) -> Iterator[Letter]:
     Requests are counted up here, so a million followers make one row for each of their blocks.
     """
     for letter in addressed(edges, "truster", blocks, EDGES):
-        yield letter
+        yield _encoded(letter)
         counted = letter.content["trustee"].combine_chunks().value_counts()
         asker = np.full(len(counted), letter.block, np.int32)
         requests = pa.table({"user": counted.field(0), "count": counted.field(1), "asker": asker})
-        yield from addressed(requests, "user", blocks, REQUESTS)
+        yield from map(_encoded, addressed(requests, "user", blocks, REQUESTS))
+
+
+def _encoded(letter: Letter) -> Letter:
+    """Each id once, and four bytes for each use of it."""
+    table = letter.content.combine_chunks()
+    columns = {
+        name: table[name].dictionary_encode() if name in _ID_COLUMNS else table[name]
+        for name in table.column_names
+    }
+    return letter._replace(content=pa.table(columns))
+
+
+class _Ids:
+    """One id column of many letters."""
+
+    def __init__(self, tables: list[pa.Table], name: str, none: pa.Array) -> None:
+        self._chunks = [chunk for table in tables for chunk in table[name].chunks]
+        self.named = pa.concat_arrays([none, *(chunk.dictionary for chunk in self._chunks)])
+
+    def places(self, among: pa.Array) -> np.ndarray:
+        ends = np.cumsum([len(chunk.dictionary) for chunk in self._chunks])
+        lookups = np.split(places_of(self.named, among), ends[:-1])
+        return np.concatenate(
+            [
+                lookup[chunk.indices.to_numpy()]
+                for lookup, chunk in zip(lookups, self._chunks, strict=True)
+            ]
+        )
 
 
 def build_block(mail: Iterable[Letter], layout: Layout) -> Block:
@@ -58,39 +87,34 @@ def build_block(mail: Iterable[Letter], layout: Layout) -> Block:
     for letter in mail:
         tables[letter.kind].append(letter.content)
 
-    def ids(kind: int, name: str) -> pa.DictionaryArray:
-        chunks = [chunk for table in tables[kind] for chunk in table[name].chunks]
-        return pa.concat_arrays([layout.no_users, *chunks]).dictionary_encode()
+    def values(kind: int, name: str) -> np.ndarray:
+        return np.concatenate([np.asarray(table[name]) for table in tables[kind]])
 
-    def places(encoded: pa.DictionaryArray, among: pa.Array) -> np.ndarray:
-        return places_of(encoded.dictionary, among)[encoded.indices.to_numpy()]
-
-    raters, trusters, asked = ids(RATINGS, "user"), ids(EDGES, "truster"), ids(REQUESTS, "user")
-    trustees = ids(EDGES, "trustee")
-    user_ids = sorted_distinct(raters.dictionary, trusters.dictionary, asked.dictionary)
-    trustee_ids = sorted_distinct(trustees.dictionary)
+    raters, trusters, trustees, asked = (
+        _Ids(tables[kind], name, layout.no_users)
+        for kind, name in (
+            (RATINGS, "user"),
+            (EDGES, "truster"),
+            (EDGES, "trustee"),
+            (REQUESTS, "user"),
+        )
+    )
+    user_ids = sorted_distinct(raters.named, trusters.named, asked.named)
+    trustee_ids = sorted_distinct(trustees.named)
     history = trust = followers = empty_rows(len(user_ids))
     repeats = 0
-    if len(raters):
-        ratings = pa.concat_tables(tables[RATINGS])
-        items = places_of(ratings["item"], layout.item_ids)
+    if tables[RATINGS]:
+        items = _Ids(tables[RATINGS], "item", layout.item_ids[:0]).places(layout.item_ids)
         known = slice(None) if items.min() >= 0 else items >= 0  # the input changed under us
-        values = np.asarray(ratings["rating"])[known]
-        shape = (len(user_ids), len(layout.item_ids))
-        history = from_entries(places(raters, user_ids)[known], items[known], values, shape)
-        repeats = len(raters) - len(history.columns)
-    if len(trusters):
-        weights = np.asarray(pa.concat_tables(tables[EDGES])["weight"])
-        shape = (len(user_ids), len(trustee_ids))
-        trust = from_entries(
-            places(trusters, user_ids), places(trustees, trustee_ids), weights, shape
-        )
-    if len(asked):
-        requests = pa.concat_tables(tables[REQUESTS])
-        cells = places(asked, user_ids), np.asarray(requests["asker"])
-        followers = from_matrix(
-            csr_matrix((np.asarray(requests["count"]), cells), (len(user_ids), layout.blocks))
-        )
+        entries = raters.places(user_ids)[known], items[known], values(RATINGS, "rating")[known]
+        history = from_entries(*entries, (len(user_ids), len(layout.item_ids)))
+        repeats = len(items) - len(history.columns)
+    if tables[EDGES]:
+        entries = trusters.places(user_ids), trustees.places(trustee_ids), values(EDGES, "weight")
+        trust = from_entries(*entries, (len(user_ids), len(trustee_ids)))
+    if tables[REQUESTS]:
+        counts = values(REQUESTS, "count"), (asked.places(user_ids), values(REQUESTS, "asker"))
+        followers = from_matrix(csr_matrix(counts, (len(user_ids), layout.blocks)))
     return Block(user_ids, hashes_of(user_ids), history, trust, trustee_ids, followers, repeats)
 
 

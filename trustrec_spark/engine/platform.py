@@ -2,24 +2,29 @@
 
 import os
 import pickle
+import sys
 import uuid
-from collections.abc import Callable, Iterator
+import zipimport
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 T = TypeVar("T")
+Batches = Iterator[pa.RecordBatch]
 
 # Connect carries a closure inside the plan, whose message may not pass 128 MiB. One plan can hold
 # several closures, so each stays well below that.
 _LARGEST_CLOSURE = 24 << 20
 _PIECE = 8 << 20
-_SHARED_COLUMN = "shared"
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -68,38 +73,108 @@ def pinned(shuffled: DataFrame) -> DataFrame:
     return DataFrame(spark._jsparkSession.createDataFrame(rows.rdd(), rows.schema()), spark)
 
 
-class Shared(Generic[T]):
-    """A value on the driver that every task of a `mapInArrow` needs.
+def map_batches(
+    frame: DataFrame,
+    task: Callable[[Iterator[pa.RecordBatch]], Iterable[pa.RecordBatch]],
+    schema: Any,
+) -> DataFrame:
+    """`mapInArrow`, leaving the Python worker quick to start its next task."""
 
-    A task gets it as `read(batch)`, from a batch that starts with a row that `attach` chose.
-    """
+    def tidily(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        yield from task(iter(batches))
+        _ready_for_next_task()
+
+    return frame.mapInArrow(tidily, schema)
+
+
+def _ready_for_next_task() -> None:
+    """Before each task a worker reads pyspark.zip's index again, once for every importer that it
+    has cached. That is two thirds of an empty round's time."""
+    for path, importer in list(sys.path_importer_cache.items()):
+        if isinstance(importer, zipimport.zipimporter):
+            del sys.path_importer_cache[path]  # Python makes it again when it is needed
+
+
+def collect_rows(frame: DataFrame) -> Iterable[tuple[Any, ...]]:
+    """Like `collect`, for a few large binary rows, which come twice as fast through Arrow."""
+    if not hasattr(type(frame), "toArrow"):  # before Spark 4
+        return frame.collect()
+    columns = (
+        [cell.as_buffer() for cell in column]
+        if pa.types.is_binary(column.type)
+        else column.to_pylist()
+        for column in frame.toArrow().columns
+    )
+    return zip(*columns, strict=True)
+
+
+class Shared(Generic[T]):
+    """A value on the driver that every task of a `map` needs."""
 
     def __init__(self, spark: SparkSession, value: T) -> None:
         self._broadcast: Any = None
         self._pieces: DataFrame | None = None
-        self.read: Callable[[pa.RecordBatch], T]
+        self._receive: Callable[[Batches], tuple[T, Batches]]
         if not is_connect(spark):
             broadcast = self._broadcast = spark.sparkContext.broadcast(value)
-            self.read = lambda batch: broadcast.value
+            self._receive = lambda batches: (broadcast.value, batches)
             return
-        payload = pickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
-        if len(payload) <= _LARGEST_CLOSURE:
-            self.read = lambda batch: pickle.loads(payload)
+        pickled = pickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
+        if len(pickled) <= _LARGEST_CLOSURE:
+            self._receive = lambda batches: (pickle.loads(pickled), batches)
             return
-        starts = range(0, len(payload), _PIECE)
-        pieces = pd.DataFrame({"at": starts, "bytes": [payload[s : s + _PIECE] for s in starts]})
-        self._pieces = spark.createDataFrame(pieces, "at long, bytes binary").agg(
-            F.array_sort(F.collect_list(F.struct("at", "bytes")))["bytes"].alias(_SHARED_COLUMN)
-        )
-        self.read = lambda batch: pickle.loads(b"".join(batch[_SHARED_COLUMN][0].as_py()))
+        starts = range(0, len(pickled), _PIECE)
+        # The last row stands for the row that the pieces are joined to.
+        rows = {"piece": [*starts, -1], "bytes": [*(pickled[s : s + _PIECE] for s in starts), None]}
+        self._pieces = spark.createDataFrame(pd.DataFrame(rows), "piece long, bytes binary")
+        self._receive = partial(_from_pieces, size=len(pickled))
 
-    def attach(self, frame: DataFrame, where: Column) -> DataFrame:
-        """Join the value to the few rows that will read it, if it cannot travel any other way."""
-        if self._pieces is None:
-            return frame
-        return frame.join(F.broadcast(self._pieces), where, "left")
+    def map(
+        self,
+        frame: DataFrame,
+        leading: Column,
+        task: Callable[[Batches, T], Iterable[pa.RecordBatch]],
+        schema: Any,
+    ) -> DataFrame:
+        """Run `task(batches, value)` on a frame with a binary `payload` column.
+
+        Each partition must start with a `leading` row, and hold few of them: a value too large for
+        a closure comes as rows joined to those.
+        """
+        if self._pieces is not None:
+            frame = frame.join(F.broadcast(self._pieces), leading, "left")
+            frame = (
+                frame.withColumn("payload", F.coalesce("bytes", "payload"))
+                .drop("bytes")
+                .fillna({"piece": -1})
+            )
+        receive = self._receive
+
+        def with_value(batches: Batches) -> Iterator[pa.RecordBatch]:
+            for first in batches:
+                value, rest = receive(chain([first], batches))
+                yield from task(rest, value)
+
+        return map_batches(frame, with_value, schema)
 
     def release(self) -> None:
         """Free the copies now. Without this, Spark frees them once no frame refers to them."""
         if self._broadcast is not None:
             self._broadcast.destroy()
+
+
+def _from_pieces(batches: Batches, size: int) -> tuple[Any, Batches]:
+    """Put the value together, and pass on the rows that are not pieces of it."""
+
+    def others(batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch.filter(pc.less(batch["piece"], 0))
+
+    pickled, missing, passed = bytearray(size), set(range(0, size, _PIECE)), []
+    while missing:
+        batch = next(batches)
+        for start, payload in zip(batch["piece"].to_pylist(), batch["payload"], strict=True):
+            if start in missing:
+                pickled[start : start + _PIECE] = payload.as_buffer()
+                missing.remove(start)
+        passed.append(others(batch))
+    return pickle.loads(pickled), chain(passed, map(others, batches))

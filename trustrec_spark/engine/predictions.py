@@ -1,4 +1,4 @@
-"""Predictions for given pairs: the rows travel whole to their user's block, so nothing is joined."""
+"""Predictions for given pairs. Rows travel whole to their user's block, so nothing is joined."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from trustrec_spark.engine.transport import array_of, places_of
 def predictions(
     data: PackedRatings, scorer: Scorer, bounds: tuple[float, float], rows: DataFrame
 ) -> DataFrame:
-    """Replace the first two columns, `user` and `item`, with `prediction` and `fallback` at the end."""
+    """Drop the first two columns, `user` and `item`, and add `prediction` and `fallback`."""
     added = [StructField("prediction", DoubleType()), StructField("fallback", BooleanType())]
     schema = StructType([*rows.schema.fields[2:], *added])
     return data.blocks.map(_block_predictions, (scorer, data.item_ids, bounds), schema, rows)

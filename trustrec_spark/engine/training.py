@@ -26,9 +26,11 @@ from trustrec_spark.kernels.totals import Part, block_totals
 
 _FIRST_BATCH = 2_000_000  # ratings, or this many per item if that is more
 _FIRST_BATCH_PER_ITEM = 30
-_BATCH_GROWTH = 1.4
+_BATCH_GROWTH = 1.4  # at least
+_MOST_BATCHES = 5
 _FEWEST_ROUNDS = 6  # from a random start, the loss may pause before the factors emerge
 _ROUNDS_AFTER_VALIDATION = 3
+_CLEARLY_LOWER = 0.1
 
 
 class Round(NamedTuple):
@@ -42,6 +44,7 @@ class Round(NamedTuple):
 class Plan(NamedTuple):
     most_rounds: int
     step: float
+    tolerance: float | None
     seed: int
     on_round: Callable[[Round], None]
 
@@ -58,22 +61,35 @@ class _View(NamedTuple):
 class _Run:
     """One objective's progress."""
 
+    plan: Plan
     descent: Descent
     warm: bool
     hidden: Slice | None
     last_round: int
     view: _View | None = None
 
-    def next_view(self, data: PackedRatings, plan: Plan) -> _View:
+    @classmethod
+    def of(cls, factors: Factors, warm: bool, data: PackedRatings, plan: Plan) -> "_Run":
+        hidden, last_round = None, plan.most_rounds
+        can_validate = plan.most_rounds > 1 and data.profile.users >= validation.FEWEST_USERS
+        if can_validate and isinstance(factors, RankingFactors) and not factors.blend.size:
+            hidden = Slice.of(data.profile, plan.seed)
+            factors = factors.for_share(hidden.visible)
+            last_round -= min(_ROUNDS_AFTER_VALIDATION, max(plan.most_rounds // 4, 1))
+        descent = Descent(factors, data.profile, plan.step, plan.tolerance, warm)
+        return cls(plan, descent, warm, hidden, last_round)
+
+    def next_view(self, data: PackedRatings) -> _View:
         """Mini-batches grow: a rough gradient is enough far from the optimum, but not near it."""
         first = max(_FIRST_BATCH, _FIRST_BATCH_PER_ITEM * len(data.item_ids)) / data.profile.ratings
         rounds = self.descent.rounds
         share = max(
-            first * _BATCH_GROWTH ** min(rounds, 99), 0.5 ** max(self.last_round - 2 - rounds, 0)
+            first * max(_BATCH_GROWTH, first ** (-1 / _MOST_BATCHES)) ** min(rounds, _MOST_BATCHES),
+            0.5 ** max(self.last_round - 2 - rounds, 0),
         )
         if self.warm or share > 0.7:
             return _View(1.0, 0, self.hidden)
-        return _View(share, 2 * (plan.seed + 1000 * rounds) + 1, self.hidden)
+        return _View(share, 2 * (self.plan.seed + 1000 * rounds) + 1, self.hidden)
 
     @property
     def at_rest(self) -> bool:
@@ -81,62 +97,60 @@ class _Run:
         return settled or self.descent.rounds >= self.last_round
 
 
-def train(data: PackedRatings, starts: list[tuple[Factors, bool]], plan: Plan) -> list[Factors]:
-    """Train every objective, each from its start, warm or not, in the same Spark jobs."""
-    runs = {}
+def train(
+    data: PackedRatings, starts: list[tuple[Factors, bool]], plan: Plan
+) -> dict[str, Factors]:
+    """Train from every start, warm or not, in the same Spark jobs.
+
+    A second start for an objective is a challenger: it counts only if it ends clearly lower.
+    """
+    runs: list[_Run] = []
     for factors, warm in starts:
-        validate = (
-            isinstance(factors, RankingFactors) and not factors.blend.size and plan.most_rounds > 1
+        challenger = any(run.descent.factors.name == factors.name for run in runs)
+        runs.append(
+            _Run.of(
+                factors, warm, data, plan._replace(on_round=lambda _: None) if challenger else plan
+            )
         )
-        validate &= data.profile.users >= validation.FEWEST_USERS
-        hidden = Slice.of(data.profile, plan.seed) if validate else None
-        if hidden and isinstance(factors, RankingFactors):
-            factors = factors.for_share(hidden.visible)
-        runs[factors.name] = _Run(
-            Descent(factors, data.profile, plan.step, warm),
-            warm,
-            hidden,
-            plan.most_rounds
-            - validate * min(_ROUNDS_AFTER_VALIDATION, max(plan.most_rounds // 4, 1)),
-        )
-    while active := {name: run for name, run in runs.items() if not run.at_rest}:
-        _round(data, active, plan)
-        for run in active.values():
+    while active := [run for run in runs if not run.at_rest]:
+        _round(data, active)
+        for run in active:
             if run.at_rest and run.hidden:
-                _fit_blend(data, run, plan)
-    return [run.descent.result() for run in runs.values()]
+                _fit_blend(data, run)
+    best: dict[str, Descent] = {}
+    for descent in (run.descent for run in runs):
+        name = descent.factors.name
+        if name not in best or descent.loss < best[name].loss - _CLEARLY_LOWER:
+            best[name] = descent
+    return {name: descent.result() for name, descent in best.items()}
 
 
-def _round(data: PackedRatings, runs: dict[str, _Run], plan: Plan) -> None:
+def _round(data: PackedRatings, runs: list[_Run]) -> None:
     started = time.perf_counter()
-    views = {name: run.next_view(data, plan) for name, run in runs.items()}
-    work = [
-        (replace(run.descent.factors, velocities={}), views[name]) for name, run in runs.items()
-    ]
+    work = [(replace(run.descent.factors, velocities={}), run.next_view(data)) for run in runs]
     size = sum(factors.sum_bytes for factors, _ in work)
     sums, _ = data.blocks.sum(_block_round, (work, data.trustee_ids), size)
-    losses = {}
-    for name, run in runs.items():
-        totals = {table: values for (owner, table), values in sums.items() if owner == name}
-        if views[name].batch_share < 1:
+    for place, (run, (_, view)) in enumerate(zip(runs, work, strict=True)):
+        totals = {table: values for (owner, table), values in sums.items() if owner == place}
+        if view.batch_share < 1:
             whole = data.profile.ratings / max(totals["counts"][0, 1], 1)
             for values in totals.values():
                 values *= whole
-        losses[name] = run.descent.advance(totals, same_rows=views[name] == run.view)
-        run.view = views[name]
+        run.descent.advance(totals, same_rows=view == run.view)
+        run.view = view
     seconds = (time.perf_counter() - started) / len(runs)
-    for name, run in runs.items():
-        plan.on_round(
-            Round(name, run.descent.rounds, losses[name], seconds, views[name].batch_share)
+    for run, (factors, view) in zip(runs, work, strict=True):
+        run.plan.on_round(
+            Round(factors.name, run.descent.rounds, run.descent.loss, seconds, view.batch_share)
         )
 
 
 def _block_round(
     block: Block, given: tuple[list[tuple[Factors, _View]], pa.Array]
-) -> tuple[dict[tuple[str, str], Part], None]:
+) -> tuple[dict[tuple[int, str], Part], None]:
     work, trustee_ids = given
-    parts = {}
-    for factors, view in work:
+    parts: dict[tuple[int, str], Part] = {}
+    for place, (factors, view) in enumerate(work):
         visible = block
         if view.hidden or view.batch_share < 1:
             shares = view.hidden.hidden_shares(block) if view.hidden else np.zeros(len(block))
@@ -144,15 +158,15 @@ def _block_round(
             visible = replace(block, history=thinned(block.history, block.keys, shares, False))
         with np.errstate(all="ignore"):  # the driver deals with a step that diverged
             totals = block_totals(users_of(visible, factors, trustee_ids)[0], factors.terms())
-        parts |= {(factors.name, table): part for table, part in totals.items()}
+        parts |= {(place, table): part for table, part in totals.items()}
     return parts, None
 
 
-def _fit_blend(data: PackedRatings, run: _Run, plan: Plan) -> None:
+def _fit_blend(data: PackedRatings, run: _Run) -> None:
     """Choose the blend on the hidden rows, then let the last rounds learn from them too."""
     factors = run.descent.result()
     assert isinstance(factors, RankingFactors) and run.hidden
-    profile = data.profile
+    profile, plan = data.profile, run.plan
     scorer = RankingScorer(factors, data.trustee_ids, profile.votes, profile.item_liking(), (0, 1))
     parts = data.blocks.collect(validation.probe, (scorer, run.hidden), shelves=True)
     blend = fit_blend(
@@ -164,6 +178,7 @@ def _fit_blend(data: PackedRatings, run: _Run, plan: Plan) -> None:
         replace(factors.for_share(1 / run.hidden.visible), blend=blend),
         profile,
         run.descent.step,
+        plan.tolerance,
         warm=True,
     )
     run.descent.rounds, run.last_round = rounds, min(plan.most_rounds, rounds + left)

@@ -6,7 +6,7 @@ thousand plain ones. So data crosses once, and travels on as letters: (block, ki
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark.engine.platform import Shared
+from trustrec_spark.engine.platform import Shared, collect_rows, map_batches
 
 T = TypeVar("T")
 LETTERS = "block int, kind int, payload binary"
@@ -44,9 +44,10 @@ def batch_of(letters: Iterable[Letter]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, ["block", "kind", "payload"])
 
 
-def opened(row: Any) -> Letter:
-    """A letter that was collected."""
-    return Letter(row["block"], row["kind"], pickle.loads(row["payload"]))
+def collected(letters: DataFrame, by_partition: bool = False) -> list[Letter]:
+    """`by_partition` is slower, but stays below spark.driver.maxResultSize."""
+    rows = letters.toLocalIterator(True) if by_partition else collect_rows(letters)
+    return [Letter(block, kind, pickle.loads(payload)) for block, kind, payload in rows]
 
 
 def tables_of(
@@ -71,7 +72,7 @@ def collect_table(frame: DataFrame) -> pa.Table | None:
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (batch_of([Letter(0, 0, table)]) for table in tables_of(batches))
 
-    tables = [opened(row).content for row in frame.mapInArrow(pack, LETTERS).collect()]  # type: ignore[arg-type]
+    tables = [letter.content for letter in collected(map_batches(frame, pack, LETTERS))]
     return pa.concat_tables(tables).combine_chunks() if tables else None
 
 
@@ -118,7 +119,7 @@ def posted(frame: DataFrame, write: Callable[[pa.Table], Iterable[Letter]]) -> D
     def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (batch_of(write(table)) for table in tables_of(batches))
 
-    return frame.mapInArrow(task, LETTERS)  # type: ignore[arg-type]
+    return map_batches(frame, task, LETTERS)
 
 
 def delivered(letters: DataFrame, blocks: int) -> DataFrame:
@@ -158,15 +159,12 @@ def map_mail(
     schema: Any,
 ) -> DataFrame:
     """Call `work` once for each block, with its letters from HEAD on and the shared value."""
-    read = shared.read
 
-    def task(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for first in batches:  # its first row is a HEAD
-            value = read(first)
-            for _, mail in mail_by_block(chain([first], batches)):
-                yield from work(mail, value)
+    def task(batches: Iterator[pa.RecordBatch], value: T) -> Iterator[pa.RecordBatch]:
+        for _, mail in mail_by_block(batches):
+            yield from work(mail, value)
 
-    return shared.attach(letters, F.col("kind") == HEAD).mapInArrow(task, schema)  # type: ignore[arg-type]
+    return shared.map(letters, F.col("kind") == HEAD, task, schema)
 
 
 def mail_by_block(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Iterator[Letter]]]:

@@ -1,6 +1,6 @@
 """How much popularity and trust count in a list, chosen on a slice of the training rows.
 
-    score = liking_i · (a·q_i·z + b·q_i·(tilt∘z) + c·popularity_i + d·q_i·m_w + e·friends_ui) − dislike_i
+    score = liking · (a·q·z + b·q·(tilt∘z) + c·popularity + d·q·m_w + e·friends) − dislike
 
 `tilt` favours the strong factors, as a higher penalty would; `m_w` is the w term; `friends` counts
 the trusted users who have the item. Users with a history and newcomers each get their own a to e.
@@ -66,7 +66,7 @@ def probes_of(
     held: np.ndarray,
     segments: np.ndarray,
 ) -> Probes:
-    """From users × candidates × features, which candidates exist and hit, and the items held out."""
+    """`features` is users × candidates × features; `held` counts each user's hidden items."""
     users, places = np.nonzero(hits)
     rivals = listed[users]
     rivals[np.arange(len(users)), places] = False

@@ -19,39 +19,49 @@ _TOLERATED_RISE_ON_OTHER_ROWS = 0.5
 class Descent:
     """Gradient descent with momentum on one objective, one round at a time."""
 
-    def __init__(self, start: Factors, profile: Profile, step: float, warm: bool) -> None:
+    def __init__(
+        self, start: Factors, profile: Profile, step: float, tolerance: float | None, warm: bool
+    ) -> None:
         self.factors = start  # to be measured by the next round
         self.rounds = 0
         self._calm_rounds, self._calm_needed = 0, 1 if warm else 2  # one may be the top of a swing
         self._profile = profile
+        # With many ratings a round costs more, and the last digits of the loss matter no more.
+        usual = float(np.interp(profile.ratings, [1e6, 5e6], start.tolerances))
+        self._tolerance = usual if tolerance is None else tolerance
         self.step = step
         self._steps = _ROUNDS_WITHOUT_MOMENTUM if warm else 0
         self._accepted: tuple[Factors, Totals, float] | None = None
         self._step_is_proven = step <= SAFE_STEP
 
     @property
+    def loss(self) -> float:
+        """Of the last factors that were accepted."""
+        return self._accepted[2] if self._accepted else np.inf
+
+    @property
     def converged(self) -> bool:
         return self._calm_rounds >= self._calm_needed
 
-    def advance(self, totals: Totals, same_rows: bool) -> float:
-        """Take the totals of a round on `factors`, and step. Returns the lowest sound loss.
+    def advance(self, totals: Totals, same_rows: bool) -> None:
+        """Take the totals of a round on `factors`, and step.
 
         `same_rows` says whether the round saw the rows of the one before, so that losses compare.
         """
         self.rounds += 1
         with np.errstate(all="ignore"):
             loss = self.factors.loss(totals, self._profile)
-            before = self._accepted[2] if self._accepted else np.inf
+            before = self.loss
             allowed = _TOLERATED_RISE if same_rows else _TOLERATED_RISE_ON_OTHER_ROWS
             if np.isfinite(loss) and loss <= before + allowed:
-                calm = same_rows and abs(before - loss) < self.factors.tolerance
+                calm = same_rows and abs(before - loss) < self._tolerance
                 self._calm_rounds = self._calm_rounds + 1 if calm else 0
                 self._step_is_proven |= self._accepted is not None
                 self._accepted = (self.factors, totals, loss)
             elif self._accepted:
                 self._calm_rounds = 0
                 self.step = min(self.step * 0.6, SAFE_STEP)
-                factors, totals, loss = self._accepted
+                factors, totals, _ = self._accepted
                 self.factors = replace(factors, velocities={})
             else:
                 raise TrainingError(
@@ -61,7 +71,6 @@ class Descent:
             momentum = _MOMENTUM if self._steps >= _ROUNDS_WITHOUT_MOMENTUM else 0.0
             self.factors = self.factors.stepped(totals, self._profile, Pace(self.step, momentum))
         self._steps += 1
-        return loss
 
     def result(self) -> Factors:
         """The last step has not been measured: keep it only where its size is known to be sound."""

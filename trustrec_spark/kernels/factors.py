@@ -35,7 +35,8 @@ class Factors(ABC):
 
     name: ClassVar[str]
     item_tables: ClassVar[tuple[str, ...]]
-    tolerance: ClassVar[float]  # a round that lowers the loss by less ends training
+    # Rounds that lower the loss by less end training: on small data, and on large.
+    tolerances: ClassVar[tuple[float, float]]
 
     rank: int
     scale: Scale

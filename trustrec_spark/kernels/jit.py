@@ -1,6 +1,7 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numba
@@ -9,17 +10,19 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No `nnan` or `ninf`: the trainer must be able to see that a step diverged. No `parallel`: a task
 # owns one core.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+_njit: Any = partial(
+    numba.njit, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz"}
+)
 
 
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the machine code on disk where a folder is writable."""
     try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
+        return _njit(cache=True)(function)
     except RuntimeError:
-        return numba.njit(**_OPTIONS)(function)
+        return _njit(function)
 
 
 def inner(function: Function) -> Function:
     """A part of a kernel that allocates nothing, so its arrays need no reference counting."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _njit(_nrt=False, no_cpython_wrapper=True, forceinline=True)(function)

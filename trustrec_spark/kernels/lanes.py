@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from trustrec_spark.kernels.jit import inner
+
+intrinsic: Any = extending.intrinsic  # Numba's stubs would count the typing context as an argument
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -79,7 +79,7 @@ def settle(row: int, n: int, catalogue: Catalogue, pool: Pool) -> None:
 
 
 @inner
-def offer(row: int, item: int, score: float, pool: Pool) -> None:
+def offer(row: int, item: int, score: np.float32, pool: Pool) -> None:
     pool.bits[0] = score if score != 0 else 0.0  # -0.0 must tie with 0.0
     bits = np.int64(pool.bits_as_int[0])
     ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)

@@ -69,6 +69,6 @@ class Profile:
         return float(np.clip(share, 0.02, 1))
 
     def item_liking(self) -> np.ndarray:
-        """`liking` of each item's mean, with one average vote added so that one voice is no veto."""
+        """`liking` of each item's mean, plus one average vote so that one voice is no veto."""
         means = (self.votes * self.item_means + self.scale.mean) / (self.votes + 1)
         return self.scale.liking(means)

@@ -35,7 +35,7 @@ _CAUTION = 2.0
 class RankingFactors(Factors):
     name = "ranking"
     item_tables = ("q",)
-    tolerance = 1.5e-3
+    tolerances = (1e-3, 4e-3)
 
     eigenvalues: np.ndarray  # of qᵀq
     confidence: float  # the mean extra weight of an observed pair

@@ -2,7 +2,8 @@
 
 Without `regParam` the penalties are estimated by variational Bayes: each side carries its
 posterior variance into the other's update, and the noise and the priors are re-estimated every
-round. Column 0 of a vector is the user's bias (q holds 1 there), column 1 the item's (z holds about 1).
+round. Column 0 of a vector is the user's bias (q holds 1 there), and column 1 the item's
+(z holds about 1).
 """
 
 from dataclasses import dataclass, replace
@@ -36,6 +37,7 @@ from trustrec_spark.kernels.users import (
 USER_BIAS, ITEM_BIAS, BIASES = 0, 1, 2
 _Y_PENALTY = 5.0  # y and w are point estimates, so they are held tighter than p, whose penalty is 1
 _W_PENALTY = 5.0
+_BOLD_FACTORS = 3
 _FACTOR_VARIANCE = 0.1  # first guess at the share of the variance that the factors explain
 _DECAY = 0.3  # factor f starts with a variance of f to the minus this power
 _SENSITIVITY_PENALTY = 25.0  # users heed b_i more or less, by about ±20%
@@ -50,7 +52,7 @@ def rank_for(profile: Profile) -> int:
 class RatingFactors(Factors):
     name = "rating"
     item_tables = ("q", "q_variance", "y")
-    tolerance = 6e-4
+    tolerances = (6e-4, 9e-3)
 
     q_variance: np.ndarray
     y: np.ndarray
@@ -60,13 +62,16 @@ class RatingFactors(Factors):
     trend: np.ndarray  # an item's prior mean is trend[0] + trend[1] · log(votes)
 
     @classmethod
-    def start(cls, profile: Profile, trustees: int, settings: Settings) -> "RatingFactors":
+    def start(
+        cls, profile: Profile, trustees: int, settings: Settings, bold: bool = False
+    ) -> "RatingFactors":
+        """Real ratings are mostly noise, and a start that expects so predicts best. But on a few
+        hundred ratings it can miss even a strong pattern, which a `bold` start then finds."""
         rank = settings.rank or rank_for(profile)
         shape = (len(profile.votes), padded(rank + BIASES))
-        # Unequal variances break the symmetry between factors, and keep spare ones harmless.
-        shares = np.arange(1, rank + 1) ** -_DECAY
-        variances = np.ones(shape[1], np.float32)
-        variances[BIASES : BIASES + rank] = _FACTOR_VARIANCE * shares / shares.sum()
+        variances = _usual_variances(rank, shape[1])
+        if bold:
+            variances[BIASES : BIASES + min(rank, _BOLD_FACTORS)] = 1 / _BOLD_FACTORS
         q = np.random.default_rng(settings.seed).standard_normal(shape, np.float32)
         q *= np.sqrt(variances) * _factor_mask(rank, shape[1])
         q[:, USER_BIAS] = 1
@@ -163,7 +168,10 @@ class RatingFactors(Factors):
             twice += squares(self.y, self._y_penalties(profile)).sum()
         if self.penalty is None:
             twice -= ratings * np.log(self.noise_precision)
-            twice += _doubt(*totals["variances"], users, self._user_precisions) @ self._user_mask
+            twice += (
+                _doubt(totals["variances"][0], totals["variances"][1], users, self._user_precisions)
+                @ self._user_mask
+            )
             variances = np.maximum(self.q_variance, 1e-6 / self.precisions)
             sums = variances.sum(axis=0, dtype=float), np.log(variances).sum(axis=0, dtype=float)
             twice += _doubt(*sums, len(self.q), self.precisions) @ self._item_mask
@@ -238,7 +246,7 @@ class RatingFactors(Factors):
     def _y_curvature(self, totals: Totals, profile: Profile) -> np.ndarray:
         """Per rating. Where the data say little about p, they say as little about y."""
         if self.penalty is not None:
-            return np.float32(self.penalty * profile.user_reach) * np.ones(1, np.float32)
+            return np.full(1, self._given * (profile.user_reach + SPARE_RATINGS), np.float32)
         known = 1 - totals["variances"][0] / totals["counts"][0, 0]
         return np.clip(2 * known, 0.05, 1).astype(np.float32)
 
@@ -287,6 +295,14 @@ class RatingFactors(Factors):
     @property
     def _item_mask(self) -> np.ndarray:
         return _factor_mask(self.rank, self.q.shape[1], ITEM_BIAS)
+
+
+def _usual_variances(rank: int, width: int) -> np.ndarray:
+    """Unequal variances break the symmetry between factors, and keep spare ones harmless."""
+    shares = np.arange(1, rank + 1) ** -_DECAY
+    variances = np.ones(width, np.float32)
+    variances[BIASES : BIASES + rank] = _FACTOR_VARIANCE * shares / shares.sum()
+    return variances
 
 
 def _factor_mask(rank: int, width: int, *also: int) -> np.ndarray:

@@ -60,7 +60,9 @@ def from_matrix(matrix: scipy.sparse.spmatrix) -> Rows:
     csr = matrix.tocsr()
     csr.sort_indices()
     return Rows(
-        csr.indptr.astype(np.int64), csr.indices.astype(np.int32), csr.data.astype(np.float32)
+        csr.indptr.astype(np.int64),
+        csr.indices.astype(np.int32, copy=False),
+        csr.data.astype(np.float32, copy=False),
     )
 
 
@@ -68,9 +70,13 @@ def from_entries(
     rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int]
 ) -> Rows:
     """Entries in any order; the values of a repeated (row, column) are averaged."""
-    # SciPy adds repeats up, so an imaginary 1 on each entry counts them.
-    summed = scipy.sparse.csr_matrix((values + np.complex128(1j), (rows, columns)), shape=shape)
-    summed.data = summed.data.real / summed.data.imag
+    summed = scipy.sparse.csr_matrix((values, (rows, columns)), shape=shape, dtype=np.float32)
+    if summed.nnz < len(values):
+        # SciPy adds repeats up, so an imaginary 1 on each entry counts them.
+        summed = scipy.sparse.csr_matrix(
+            (values.astype(complex) + 1j, (rows, columns)), shape=shape
+        )
+        summed.data = summed.data.real / summed.data.imag
     return from_matrix(summed)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from trustrec_spark.kernels.jit import kernel
 from trustrec_spark.kernels.users import Sums, Terms, Users, sweep, workspace
 
-_TRAINING_TOLERANCE = 1e-3
+TRAINING_TOLERANCE = 1e-3  # of a user's solve: the fall of the squared residual
 _SERVING_TOLERANCE = 1e-7
 
 
@@ -79,15 +79,13 @@ def _sums(slots: np.ndarray, items: int, users: int, terms: Terms) -> Sums:
     )
 
 
-def block_totals(
-    users: Users, terms: Terms, tolerance: float = _TRAINING_TOLERANCE
-) -> dict[str, Part]:
+def block_totals(users: Users, terms: Terms) -> dict[str, Part]:
     """Fit the users, and sum their loss and gradients for the rows that they touch."""
     (height, width), counts = terms.q.shape, users.history.lengths
     items, slots = _touched(users.history.columns, height)
     sums = _sums(slots, len(items), len(counts), terms)
     vectors = np.zeros((len(counts), width), np.float32)
-    sweep(users, terms, workspace(users, width), tolerance, sums, vectors)
+    sweep(users, terms, workspace(users, width), TRAINING_TOLERANCE, sums, vectors)
     trustees = np.flatnonzero(sums.trustees[:, -1])
     logs = np.log(sums.variances + (sums.variances == 0))
     return {

@@ -100,7 +100,7 @@ class RecommenderModel(RecommenderParams, Storable, Model):
     def recommendForAllUsers(
         self, numItems: int, candidates: Candidates | None = None
     ) -> DataFrame:
-        """user, recommendations: array<struct<item, rating>>, for everyone in the ratings or the graph."""
+        """user, recommendations: array<struct<item, rating>>, for all in the ratings or graph."""
         return self._nested(self._lists(numItems, None, candidates))
 
     def recommendForUserSubset(
@@ -146,7 +146,7 @@ class RecommenderModel(RecommenderParams, Storable, Model):
     def recommendForAllItems(
         self, numUsers: int, candidates: Candidates | None = None
     ) -> DataFrame:
-        """item, recommendations: array<struct<user, rating>>, of users who have not seen the item."""
+        """item, recommendations: array<struct<user, rating>>, of users who lack the item."""
         return self._audiences(numUsers, None, candidates)
 
     def recommendForItemSubset(

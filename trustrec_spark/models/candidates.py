@@ -67,7 +67,8 @@ class Candidates:
             groups[items] = codes
             if len(torn := items[groups[items] != codes]):
                 raise InputError(
-                    f"Item {data.item_ids[torn[0]].as_py()!r} has several categories. A cap needs one for each item."
+                    f"Item {data.item_ids[torn[0]].as_py()!r} has several categories. "
+                    "A cap needs one for each item."
                 )
         return Rules(allowed, groups, self.maxPerCategory, self.keepSeen)
 

@@ -30,7 +30,7 @@ class Checkpoint:
     factors: dict[str, Factors]  # by objective
 
     def moved_to(self, data: PackedRatings, trustee_ids: pa.Array) -> "Checkpoint":
-        """With the rows of the data's items and of those trustees; new ones start from the prior."""
+        """With rows for the data's items and those trustees; new ones start from the prior."""
         items, trustees = (
             _places(data.item_ids, self.item_ids),
             _places(trustee_ids, self.trustee_ids),

@@ -25,7 +25,7 @@ class Recommender(RecommenderParams, Storable, Estimator):
         """The fitted model."""
 
     def packed(self, ratings: DataFrame) -> AbstractContextManager[PackedRatings]:
-        """Check and pack the ratings, with this estimator's trust, for any number of `fitPacked`."""
+        """Check and pack the ratings and this estimator's trust, for many `fitPacked`."""
         return packed_source(source_of(self, ratings, self.trust), self.setting("numUserBlocks"))
 
     def fitPacked(self, data: PackedRatings, params: dict[Any, Any] | None = None) -> Any:
@@ -34,7 +34,7 @@ class Recommender(RecommenderParams, Storable, Estimator):
         return self.copy().setParams(**named)._train(data)
 
     def handed_to(self, model: Any) -> Any:
-        """Give the model these Params, and this uid, so that ParamMaps written for us fit it too."""
+        """Give the model these Params and this uid, so that our ParamMaps fit it too."""
         return model.setParams(**self.given())._resetUid(self.uid)
 
     def _fit(self, dataset: DataFrame) -> Any:

@@ -123,7 +123,8 @@ class _Reader(MLReader):
             raise InputError(f"{path} holds {found}, not a {self._kind.__name__}.")
         if saved["format"] > FORMAT:
             raise InputError(
-                f"{path} was saved by trustrec {saved['version']}, in a newer format. Upgrade to read it."
+                f"{path} was saved by trustrec {saved['version']}, in a newer format. "
+                "Upgrade to read it."
             )
         folder = f"{path}/data-{saved['generation'] % 2}"
         tables = {name: spark.read.parquet(f"{folder}/{name}") for name in saved["tables"]}

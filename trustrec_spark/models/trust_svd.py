@@ -12,11 +12,13 @@ from trustrec_spark.engine.training import Plan, Round, train
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.kernels.factors import Factors, Settings
 from trustrec_spark.kernels.ranking import RankingFactors
+from trustrec_spark.kernels.rating import RatingFactors
 from trustrec_spark.models.checkpoint import OBJECTIVES, Checkpoint
 from trustrec_spark.models.estimator import Recommender
 from trustrec_spark.models.trust_svd_model import TrustSVDModel, TrustSVDParams
 
 LARGEST_BROADCAST = 1536 << 20
+_FEW_RATINGS = 20_000
 _LEAST_KNOWN = 0.5  # share of the ratings whose items a warm start must know to be one
 
 
@@ -60,11 +62,11 @@ class TrustSVD(TrustSVDParams, Recommender):
             if self.onRound:
                 self.onRound(finished)
 
-        plan = Plan(self.setting("maxIter"), self.setting("stepSize"), seed, on_round)
-        trained = train(data, self._starts(data, objectives, settings), plan)
-        checkpoint = Checkpoint(
-            data.item_ids, data.trustee_ids, dict(zip(objectives, trained, strict=True))
+        plan = Plan(
+            self.setting("maxIter"), self.setting("stepSize"), self.setting("tol"), seed, on_round
         )
+        trained = train(data, self._starts(data, objectives, settings), plan)
+        checkpoint = Checkpoint(data.item_ids, data.trustee_ids, trained)
         return self.handed_to(TrustSVDModel(data, checkpoint, rounds))
 
     def _objectives(self, data: PackedRatings) -> list[str]:
@@ -93,6 +95,14 @@ class TrustSVD(TrustSVDParams, Recommender):
                 starts.append(
                     (OBJECTIVES[name].start(data.profile, len(data.trustee_ids), settings), False)
                 )
+        few = data.profile.ratings <= _FEW_RATINGS
+        if few and "rating" in objectives and not earlier and settings.penalty is None:
+            starts.append(
+                (
+                    RatingFactors.start(data.profile, len(data.trustee_ids), settings, bold=True),
+                    False,
+                )
+            )
         return starts
 
     def _gained_trust(self, data: PackedRatings) -> bool:
@@ -110,7 +120,7 @@ def _refuse_if_too_large(data: PackedRatings, objectives: list[str], settings: S
             f"{size >> 20:,} MiB for the {name} objective" for name, size in sizes.items()
         )
         raise ConfigError(
-            f"The model is too large to broadcast: {items:,} items and {trustees:,} trusted users take "
-            f"{parts}, and the limit is {LARGEST_BROADCAST >> 20:,} MiB. Lower `rank`, fit one "
-            "`objective`, or drop the rarest items."
+            f"The model is too large to broadcast: {items:,} items and {trustees:,} trusted users "
+            f"take {parts}, and the limit is {LARGEST_BROADCAST >> 20:,} MiB. Lower `rank`, "
+            "fit one `objective`, or drop the rarest items."
         )

@@ -40,6 +40,12 @@ class TrustSVDParams(RecommenderParams):
     maxIter = param(
         "maxIter", 30, whole(), "The most rounds. Training stops sooner once it has converged."
     )
+    tol = param(
+        "tol",
+        None,
+        number(),
+        "Stop once rounds lower the loss per rating by less. Unset, it grows with the data.",
+    )
     regParam = param(
         "regParam",
         None,
@@ -86,7 +92,7 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
 
     @property
     def itemFactors(self) -> DataFrame:
-        """id, features. A user's features times an item's is the list score, less the friends term."""
+        """id, features. Times a user's features, the list score without its friends term."""
         data = self._data
         table = pa.table(
             {"id": data.item_ids, "features": _lists_of(self._ranker().item_vectors())}

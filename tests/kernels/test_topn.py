@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.sparse import csr_matrix
+
+from trustrec_spark.kernels.catalogue import catalogue_of
+from trustrec_spark.kernels.lanes import pad_columns
+from trustrec_spark.kernels.scores import Bonus
+from trustrec_spark.kernels.sparse import empty_rows, from_matrix
+from trustrec_spark.kernels.topn import top_n
+
+
+def brute_force(scores, barred, n, categories, cap):
+    chosen = []
+    for item in np.lexsort((np.arange(len(scores)), -scores)):
+        full = (
+            cap and categories[item] >= 0 and (categories[chosen] == categories[item]).sum() >= cap
+        )
+        if len(chosen) < n and not barred[item] and not full:
+            chosen.append(item)
+    return chosen
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    seed=st.integers(0, 10**6),
+    users=st.sampled_from([1, 7, 300]),
+    items=st.sampled_from([1, 6, 257, 700]),
+    n=st.sampled_from([1, 3, 10, 100, 1000]),
+    cap=st.sampled_from([None, 1, 4]),
+    with_bonus=st.booleans(),
+)
+def test_lists_equal_brute_force(seed, users, items, n, cap, with_bonus):
+    # Whole numbers make every product exact, and give many ties and very unequal norms.
+    rng = np.random.default_rng(seed)
+    queries = rng.integers(-2, 3, (users, 5)) * rng.integers(0, 3, (users, 1))
+    vectors = rng.integers(-2, 3, (items, 5)) * rng.geometric(0.3, (items, 1))
+    seen, allowed = rng.random((users, items)) < rng.random((users, 1)), rng.random(items) < 0.9
+    categories = rng.integers(-1, 4, items)
+    links = rng.integers(1, 9, (users, 6)) * (rng.random((users, 6)) < 0.3) * with_bonus
+    shelves = rng.integers(1, 9, (6, items)) * (rng.random((6, items)) < 0.1)
+    padded = pad_columns(queries)
+    catalogue = catalogue_of(
+        pad_columns(vectors), padded, allowed, categories if cap else None, cap
+    )
+    bonus = Bonus(from_matrix(csr_matrix(links)), from_matrix(csr_matrix(shelves)))
+
+    lists = top_n(padded, catalogue, n, from_matrix(csr_matrix(seen)), bonus)
+
+    scores = queries @ vectors.T + links @ shelves
+    for user in rng.permutation(users)[:8]:
+        expected = brute_force(scores[user], seen[user] | ~allowed, n, categories, cap)
+        filled = lists.items[user] >= 0
+        assert lists.items[user, filled].tolist() == expected
+        assert lists.scores[user, filled].tolist() == scores[user, expected].tolist()
+
+
+@pytest.mark.parametrize("typical", [slice(0), slice(None)])
+def test_a_list_is_the_same_to_the_bit_alone_or_among_others(typical):
+    rng = np.random.default_rng(1)
+    scales = np.geomspace(1e-2, 1e2, 20)
+    queries, vectors = (
+        pad_columns(rng.normal(size=(600, 20)) * scales),
+        pad_columns(rng.normal(size=(3000, 20)) / scales),
+    )
+    vectors[1500:] = vectors[:1500]
+    together = top_n(queries, catalogue_of(vectors, queries[typical]), 9, empty_rows(600))
+    for user in (0, 255, 599):
+        alone = top_n(queries[[user]], catalogue_of(vectors, queries[:0]), 9, empty_rows(1))
+        assert alone.items[0].tolist() == together.items[user].tolist()
+        assert alone.scores[0].tolist() == together.scores[user].tolist()
