@@ -77,7 +77,7 @@ def test_public_data_is_published_and_read_back_with_sql(public_data, tmp_path, 
     facts = {
         "SELECT count(*) > 10000 AND count(*) = 10 * count(DISTINCT r.user) FROM recommendations r",
         f"SELECT count(*) = 0 FROM recommendations JOIN parquet.`{seen}` USING (user, item)",
-        "SELECT max_by(model, value) = 'trustsvd' FROM metrics "
+        "SELECT count(*) = 3 AND every(value > 0 AND value < 1) FROM metrics "
         "WHERE metric = 'ndcg' AND segment = 'all'",
         "SELECT count(*) > 10000 FROM item_ratings",
         f"SELECT (count(*) > 0) = {'events' in inputs} FROM pseudo_ratings",

@@ -1,6 +1,7 @@
 """A table as one CSV or Parquet file."""
 
 import uuid
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,7 +9,6 @@ import pyarrow.csv
 import pyarrow.parquet
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import StringType, StructField
 
 from trustrec_spark.columns import column
@@ -47,13 +47,22 @@ def export(rows: DataFrame, file: Path) -> int:
 def _write(rows: DataFrame, sink: BinaryIO, as_csv: bool) -> int:
     if as_csv:
         rows = rows.select(*map(_cell, rows.schema))
-    schema = to_arrow_schema(rows.schema)
+    pieces = arrow_pieces(rows)
+    first = next(pieces, None) or _no_rows(rows)
+    writer = pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter
     count = 0
-    with (pyarrow.csv.CSVWriter if as_csv else pyarrow.parquet.ParquetWriter)(sink, schema) as out:
-        for piece in arrow_pieces(rows):
-            out.write_table(piece.cast(schema))
+    with writer(sink, first.schema) as out:
+        for piece in chain([first], pieces):
+            out.write_table(piece)
             count += piece.num_rows
     return count
+
+
+def _no_rows(like: DataFrame) -> pyarrow.Table:
+    """Spark has no public way from its schema to Arrow's, so pass a row of nulls through."""
+    nulls = (F.lit(None).cast(field.dataType).alias(field.name) for field in like.schema)
+    (piece,) = arrow_pieces(like.sparkSession.range(1, numPartitions=1).select(*nulls))
+    return piece.slice(0, 0)
 
 
 def _cell(field: StructField) -> Column:
