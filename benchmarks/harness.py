@@ -19,6 +19,7 @@ def session(memory: str = "8g") -> SparkSession:
         SparkSession.builder.master("local[*]")
         .config("spark.driver.memory", memory)
         .config("spark.ui.enabled", "false")
+        .config("spark.driver.defaultJavaOptions", "-XX:+UseParallelGC")
         .config("spark.ui.showConsoleProgress", "false")
         .config("spark.sql.shuffle.partitions", str(2 * (os.cpu_count() or 1)))
         .config("spark.sql.session.timeZone", "UTC")

@@ -5,8 +5,7 @@ import pandas as pd
 import scipy.sparse
 from protocol import K, Split
 from pyspark.ml.recommendation import ALS
-from pyspark.sql import DataFrame, SparkSession, Window
-from pyspark.sql import functions as F
+from pyspark.sql import SparkSession
 
 
 def surprise_svdpp(data: Split, **settings: float) -> pd.DataFrame:
@@ -66,11 +65,3 @@ def spark_als(spark: SparkSession, data: Split, **settings: float) -> pd.DataFra
     )  # type: ignore[arg-type]
     predicted = model.transform(spark.createDataFrame(data.test)).toPandas()
     return predicted.fillna({"prediction": data.train.rating.mean()})
-
-
-def unseen_top(lists: DataFrame, seen: DataFrame) -> DataFrame:
-    """user, item, rank from ALS's longer lists, less what each user has."""
-    flat = lists.select("user", F.posexplode("recommendations.item").alias("place", "item"))
-    fresh = flat.join(seen.select("user", "item"), ["user", "item"], "left_anti")
-    rank = F.row_number().over(Window.partitionBy("user").orderBy("place"))
-    return fresh.select("user", "item", rank.alias("rank")).where(F.col("rank") <= K)

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.engine.platform import map_batches
 from trustrec_spark.preferences.repeats import latest_ratings
 
 _BUCKET_ROWS = 2_000_000
@@ -39,8 +40,8 @@ def repeated_pairs(ratings: DataFrame, rows: int) -> DataFrame:
     if buckets == 1:  # too few to repay the start of Python workers
         surplus = F.array_repeat("pair", F.col("count").cast("int") - 1)
         return pairs.groupBy("pair").count().select(F.explode(surplus).alias("pair"))
-    scattered = pairs.mapInArrow(scatter, "bucket long, hashes binary")
-    return scattered.repartition(buckets, "bucket").mapInArrow(repeats, "pair long")
+    scattered = map_batches(pairs, scatter, "bucket long, hashes binary")
+    return map_batches(scattered.repartition(buckets, "bucket"), repeats, "pair long")
 
 
 def resolve(ratings: DataFrame, repeated: DataFrame, count: int) -> DataFrame:

@@ -38,7 +38,7 @@ USER_BIAS, ITEM_BIAS, BIASES = 0, 1, 2
 _Y_PENALTY = 5.0  # y and w are point estimates, so they are held tighter than p, whose penalty is 1
 _W_PENALTY = 5.0
 _BOLD_FACTORS = 3
-_FACTOR_VARIANCE = 0.1  # first guess at the share of the variance that the factors explain
+_FACTOR_VARIANCE = 0.12  # first guess at the share of the variance that the factors explain
 _DECAY = 0.3  # factor f starts with a variance of f to the minus this power
 _SENSITIVITY_PENALTY = 25.0  # users heed b_i more or less, by about ±20%
 
@@ -65,8 +65,8 @@ class RatingFactors(Factors):
     def start(
         cls, profile: Profile, trustees: int, settings: Settings, bold: bool = False
     ) -> "RatingFactors":
-        """Real ratings are mostly noise, and a start that expects so predicts best. But on a few
-        hundred ratings it can miss even a strong pattern, which a `bold` start then finds."""
+        """Real ratings are mostly noise, and a start that expects so predicts best. But on few
+        ratings it can miss even a strong pattern, which a `bold` start then finds."""
         rank = settings.rank or rank_for(profile)
         shape = (len(profile.votes), padded(rank + BIASES))
         variances = _usual_variances(rank, shape[1])
@@ -188,7 +188,7 @@ class RatingFactors(Factors):
             totals["item_weights"],
             (self.q - means) * (rows[:, None] * columns),
             rows,
-            np.stack([columns, np.zeros_like(columns)]),
+            np.stack([columns, 1e20 * (1 - self._item_mask)]),  # fixed columns are infinitely stiff
             1.0,
         )
         factors = _factor_mask(self.rank, width)

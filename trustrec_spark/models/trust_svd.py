@@ -18,7 +18,7 @@ from trustrec_spark.models.estimator import Recommender
 from trustrec_spark.models.trust_svd_model import TrustSVDModel, TrustSVDParams
 
 LARGEST_BROADCAST = 1536 << 20
-_FEW_RATINGS = 20_000
+_FEW_RATINGS = 200_000  # up to here a second, bold start costs little
 _LEAST_KNOWN = 0.5  # share of the ratings whose items a warm start must know to be one
 
 
