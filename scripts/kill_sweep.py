@@ -19,18 +19,19 @@ MOMENTS = {
     "": (0.3, 0.7, 0.9),
     "read: started": (0.5,),
     "write: started": (0.1, 0.25, 0.4, 0.55, 0.7, 0.9),
-    "publish: started": (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.55, 0.7, 0.8, 0.9),
+    "publish: started": (0.0, 0.1, 0.2, 0.3, 0.45, 0.6, 0.75, 0.9),
+    "publish: done": (0.0, 0.3),
 }
-END = "publish: done"
 
 
 def spans(nights, run_id):
     marks = []
     with nights.started(run_id) as process:
-        for line in [*MOMENTS, END]:
+        for line in MOMENTS:
             wait_until(nights.said(run_id, line), process, line)
             marks.append(time.monotonic())
         assert process.wait() == 0
+        marks.append(time.monotonic())
     nights.last = run_id
     return {line: marks[at + 1] - marks[at] for at, line in enumerate(MOMENTS)}
 
