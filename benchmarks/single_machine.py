@@ -91,7 +91,8 @@ def main() -> None:
     peak = 2 * 2000**3 / min(timed(lambda: square @ square)[0] for _ in range(3)) / 1e9
     full = 2 * 64 * len(block) * len(items) / listing / 1e9
     print(
-        f"\nA full product in top-N's time is {full:.0f} GFLOP/s: {full / peak:.0%} of the {peak:.0f} that BLAS reaches."
+        f"\nA full product in top-N's time is {full:.0f} GFLOP/s: "
+        f"{full / peak:.0%} of the {peak:.0f} that BLAS reaches."
     )
 
     fresh = numba.njit(

@@ -26,7 +26,7 @@ def data(frames):
 
 @pytest.fixture(scope="module")
 def model(data):
-    return TrustSVD().fitPacked(data)
+    return TrustSVD(maxIter=200).fitPacked(data)
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +48,7 @@ def in_club(lists):
 def test_it_learns_both_objectives_and_stops_by_itself(model, frames, lists):
     assert rmse(model, frames[1]) < 0.7  # the noise alone is 0.57; the ratings' deviation is 0.94
     assert in_club(lists[lists.source == "model"]) > 0.95
-    assert max(each.index for each in model.summary.rounds) < model.getMaxIter()
+    assert max(each.index for each in model.summary.rounds) < 60
 
 
 def test_a_strong_pattern_is_found_in_a_few_hundred_ratings(frame):
@@ -127,6 +127,7 @@ def test_the_model_does_not_depend_on_the_blocks(data, frames, count, monkeypatc
         [each.loss for each in one.summary.rounds], rel=1e-3
     )
     assert rmse(many, frames[1]) == pytest.approx(rmse(one, frames[1]), abs=1e-4)
+    monkeypatch.setattr(blocks, "_FEW_QUERIES", 5)
     few = frames[1].where("user < 30")
     first, second = (
         each.lists(3, few).toPandas().sort_values(["user", "rank"]) for each in (one, many)
@@ -136,7 +137,9 @@ def test_the_model_does_not_depend_on_the_blocks(data, frames, count, monkeypatc
 
 def test_the_same_seed_gives_the_same_lists_after_a_shuffle(clubs, frame, lists):
     ratings, _, trust = (rows.sample(frac=1, random_state=1) for rows in clubs)
-    again = TrustSVD(trust=frame(trust, EDGES).repartition(2)).fit(frame(ratings).repartition(3))
+    again = TrustSVD(maxIter=200, trust=frame(trust, EDGES).repartition(2)).fit(
+        frame(ratings).repartition(3)
+    )
     found = again.lists(5).toPandas().sort_values(["user", "rank"], ignore_index=True)
     pd.testing.assert_frame_equal(found, lists[found.columns], check_exact=True)
 
@@ -145,7 +148,7 @@ def test_any_rating_scale_gives_the_same_model(model, frames):
     train, test = (
         rows.selectExpr("user", "item", "rating * 250 - 1000 AS rating") for rows in frames[:2]
     )
-    scaled = TrustSVD(trust=frames[2], objective="rating").fit(train)
+    scaled = TrustSVD(trust=frames[2], objective="rating", maxIter=200).fit(train)
     assert rmse(scaled, test) / 250 == pytest.approx(rmse(model, frames[1]), abs=1e-3)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,19 @@ _ONE_RESULT_BYTES = 256 << 20  # well below the default of spark.driver.maxResul
 # Spark 3.5 hands Python 10,000 rows at once whatever their size, so letters that may come in any
 # number must be small.
 _QUERY_ROWS = 4096
+_FEW_QUERIES = 500_000
+
+
+class AtHand(NamedTuple):
+    """Queries few enough to go along with the tasks, which saves moving the blocks to meet them."""
+
+    rows: pa.Table | None
+    only_theirs: bool  # blocks without a query need not run
+
+    @classmethod
+    def if_few(cls, queries: DataFrame, only_theirs: bool) -> "AtHand | DataFrame":
+        rows = transport.collect_table(queries.limit(_FEW_QUERIES + 1))
+        return queries if rows and len(rows) > _FEW_QUERIES else cls(rows, only_theirs)
 
 
 @dataclass
@@ -98,31 +111,35 @@ class Blocks:
         work: Callable[[Block, Iterator[pa.Table], T], Iterable[pa.RecordBatch]],
         value: T,
         schema: Any,
-        queries: DataFrame | pa.Table | None = None,
+        queries: DataFrame | AtHand | None = None,
         shelves: bool = False,
     ) -> DataFrame:
         """A lazy frame of what `work` yields for each block and its rows of `queries`.
 
-        Queries go to the block of their `user` column. A few of them, given as an Arrow table, need
-        no shuffle, and wake only the blocks that they concern.
+        Queries go to the block of their `user` column.
         """
         letters, count, opener = self._letters(shelves), self.count, self._opener()
         at_hand: dict[int, list[pa.Table]] = defaultdict(list)
-        if isinstance(queries, pa.Table):
-            for letter in transport.addressed(queries, "user", count, QUERIES):
+        if isinstance(queries, AtHand):
+            for letter in (
+                transport.addressed(queries.rows, "user", count, QUERIES) if queries.rows else ()
+            ):
                 at_hand[letter.block].append(letter.content)
-            letters = letters.where(F.col("block").isin(list(at_hand)))
+            if queries.only_theirs:
+                letters = letters.where(F.col("block").isin(list(at_hand)))
         elif queries is not None:
             asked = transport.posted(
                 queries, lambda rows: transport.addressed(rows, "user", count, QUERIES, _QUERY_ROWS)
             )
             letters = transport.in_order(transport.delivered(letters.unionByName(asked), count))
 
-        def each(mail: Iterator[Letter], value: T) -> Iterable[pa.RecordBatch]:
-            number, block, tables = opener.open(mail)
+        def each(
+            mail: Iterator[Letter], given: tuple[T, dict[int, list[pa.Table]]]
+        ) -> Iterable[pa.RecordBatch]:
+            (value, at_hand), (number, block, tables) = given, opener.open(mail)
             return work(block, transport.tables_of(chain(at_hand[number], tables)), value)
 
-        return transport.map_mail(letters, Shared(self.spark, value), each, schema)
+        return transport.map_mail(letters, Shared(self.spark, (value, at_hand)), each, schema)
 
     @property
     def frame(self) -> DataFrame:

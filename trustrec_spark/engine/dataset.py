@@ -1,9 +1,9 @@
 """Ratings and trust, checked, counted and packed once for any number of fits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -131,14 +131,11 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
     count = 1 if in_place else _block_count(spark, size, blocks)
     item_ids = transport.sorted_distinct(array_of(items, "item"))
     layout = packing.Layout(count, item_ids, array_of(items, "no_user")[:0])
-    letters = transport.posted(
-        source.ratings.withColumn("rating", F.col("rating").cast("float")),
-        partial(packing.rating_letters, blocks=count),
-    )
+    senders: list[tuple[DataFrame, Callable[..., Iterator[Letter]]]] = [
+        (source.ratings.withColumn("rating", F.col("rating").cast("float")), packing.rating_letters)
+    ]
     if trust is not None:
-        letters = letters.unionByName(
-            transport.posted(trust, partial(packing.trust_letters, blocks=count))
-        )
+        senders.append((trust, packing.trust_letters))
 
     def finish(blocks: Blocks) -> PackedRatings:
         exact = {float(np.float32(bound)): bound for bound in source.exact_bounds}
@@ -159,15 +156,12 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
         )
 
     if in_place:
-        yield finish(
-            Blocks(
-                spark,
-                1,
-                local=packing.build_block(transport.collected(letters), layout),
-            )
-        )
+        tables = ((transport.collect_table(rows), send) for rows, send in senders)
+        mail = (letter for table, send in tables if table for letter in send(table, 1))
+        yield finish(Blocks(spark, 1, local=packing.build_block(mail, layout)))
         return
-    frame = _block_frame(letters, layout)
+    letters = (transport.posted(rows, partial(send, blocks=count)) for rows, send in senders)
+    frame = _block_frame(reduce(lambda one, other: one.union(other), letters), layout)
     if not is_connect(spark):
         yield finish(Blocks(spark, count, [pinned(transport.delivered(frame, count))]))
         return

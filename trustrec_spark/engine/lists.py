@@ -18,6 +18,7 @@ from pyspark.sql.types import (
 )
 
 from trustrec_spark.engine.block import Block
+from trustrec_spark.engine.blocks import AtHand
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.engine.scoring import Scorer
 from trustrec_spark.engine.transport import array_of, places_of, sorted_distinct
@@ -53,9 +54,7 @@ class Request:
     reasons: str | None = None  # "counts" or "names"
 
 
-def top_lists(
-    data: PackedRatings, request: Request, queries: DataFrame | pa.Table | None
-) -> DataFrame:
+def top_lists(data: PackedRatings, request: Request, queries: DataFrame | None) -> DataFrame:
     """user, source, entries. A query row (user, item) with an item excludes that pair."""
     entry: dict[str, DataType | str] = {"item": "item", "score": FloatType()}
     if request.predictor:
@@ -68,9 +67,8 @@ def top_lists(
     schema: StructType = data.schema(
         user="user", source=StringType(), entries=ArrayType(data.schema(**entry))
     )  # type: ignore[arg-type]
-    return data.blocks.map(
-        _block_lists, request, schema, queries, shelves=request.ranker.uses_trust
-    )
+    asked = None if queries is None else AtHand.if_few(queries, only_theirs=not request.everyone)
+    return data.blocks.map(_block_lists, request, schema, asked, shelves=request.ranker.uses_trust)
 
 
 def _block_lists(

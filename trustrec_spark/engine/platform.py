@@ -95,9 +95,14 @@ def _ready_for_next_task() -> None:
             del sys.path_importer_cache[path]  # Python makes it again when it is needed
 
 
+def collects_arrow(frame: DataFrame) -> bool:
+    """`toArrow` came with Spark 4."""
+    return hasattr(type(frame), "toArrow")
+
+
 def collect_rows(frame: DataFrame) -> Iterable[tuple[Any, ...]]:
     """Like `collect`, for a few large binary rows, which come twice as fast through Arrow."""
-    if not hasattr(type(frame), "toArrow"):  # before Spark 4
+    if not collects_arrow(frame):
         return frame.collect()
     columns = (
         [cell.as_buffer() for cell in column]

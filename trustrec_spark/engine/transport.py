@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark.engine.platform import Shared, collect_rows, map_batches
+from trustrec_spark.engine.platform import Shared, collect_rows, collects_arrow, map_batches
 
 T = TypeVar("T")
 LETTERS = "block int, kind int, payload binary"
@@ -67,7 +67,10 @@ def tables_of(
 
 
 def collect_table(frame: DataFrame) -> pa.Table | None:
-    """A small frame as Arrow, or None without rows. `toArrow` would need Spark 4."""
+    """A small frame as Arrow, or None without rows."""
+    if collects_arrow(frame):
+        table = frame.toArrow()
+        return table.combine_chunks() if len(table) else None
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (batch_of([Letter(0, 0, table)]) for table in tables_of(batches))

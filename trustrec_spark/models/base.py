@@ -25,8 +25,6 @@ from trustrec_spark.models.params import RecommenderParams, checked, one_of, who
 from trustrec_spark.models.sources import merged_source, source_of
 from trustrec_spark.models.storage import Storable
 
-_FEW_USERS = 1000
-
 
 @dataclass(frozen=True)
 class Summary:
@@ -180,20 +178,8 @@ class RecommenderModel(RecommenderParams, Storable, Model):
                 as_id(users, user_column, "users", user_type).alias("user")
             ).dropna()
             asked = asked.withColumn("item", F.lit(None).cast(inner_type(data.item_type)))
-            queries = self._at_hand(asked) if queries is None else asked.union(queries)
+            queries = asked if queries is None else asked.union(queries)
         return top_lists(data, request, queries).withColumn("user", F.col("user").cast(user_type))
-
-    def _at_hand(self, asked: DataFrame) -> Any:
-        """A few users go along with the tasks, which saves moving every block to meet them."""
-        ids = self._data.trustee_ids.type
-        if self._data.blocks.count == 1 or ids not in (pa.int64(), pa.string()):
-            return asked
-        few = [row[0] for row in asked.limit(_FEW_USERS + 1).collect()]
-        if len(few) > _FEW_USERS:
-            return asked
-        return pa.table(
-            {"user": pa.array(few, ids), "item": pa.nulls(len(few), self._data.item_ids.type)}
-        )
 
     def _nested(self, found: DataFrame) -> DataFrame:
         entries = F.col("entries").cast(
