@@ -204,3 +204,18 @@ def test_other_mistakes_are_named(frame):
         TrustSVD(implicitPrefs=True)
     with pytest.raises(ConfigError, match="rank must be a whole number from 1"):
         TrustSVD(rank=0)
+
+
+@pytest.mark.parametrize(
+    "ids", ["cast(id AS decimal(20, 0))", "double(id)", "date_add('2020-01-01', int(id))"]
+)
+def test_other_id_types_and_columns_pass_through(spark, ids):
+    ratings = spark.range(3).selectExpr(
+        f"{ids} AS user", f"{ids} AS item", "2.0 AS rating", "map('a', array(id)) AS extra"
+    )
+    model = MostPopular().fit(ratings)
+    assert sorted(model.transform(ratings).drop("prediction").collect()) == sorted(
+        ratings.collect()
+    )
+    first, second, _ = (row.user for row in ratings.collect())
+    assert lists_of(model.recommendForUserSubset(ratings, 1))[first] == [(second, 1.0)]
