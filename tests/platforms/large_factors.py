@@ -20,7 +20,9 @@ ratings = (
     .selectExpr(f"pmod(hash(id), {USERS}) AS user", "id DIV 2 AS item")
     .selectExpr("*", "5.0D - 4 * (user % 2) AS rating")
 )
-model = TrustSVD(rank=RANK, maxIter=2, numUserBlocks=2, objective="rating").fit(ratings)
+# With a given penalty and no y, the factors are all that is sent.
+settings = {"objective": "rating", "regParam": 0.05, "implicitItems": False}
+model = TrustSVD(rank=RANK, maxIter=2, numUserBlocks=2, **settings).fit(ratings)
 
 scored = model.transform(ratings.where("item % 1000 = 0")).toPandas()
 assert np.corrcoef(scored.rating, scored.prediction)[0, 1] > 0.9

@@ -217,7 +217,7 @@ def connect_server(folder):
         "spark.connect.grpc.binding.address": "127.0.0.1",
         "spark.connect.grpc.binding.port": port,
         "spark.driver.extraJavaOptions": QUICK_JVM,
-        "spark.driver.memory": "10g",
+        "spark.driver.memory": "6g",
         "spark.log.level": "ERROR",
         "spark.sql.session.timeZone": "UTC",
         "spark.sql.shuffle.partitions": 2,
