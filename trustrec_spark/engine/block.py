@@ -1,7 +1,7 @@
 """A block: some users, with everything that they rated and everyone whom they trust."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,22 @@ class Block:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A block crosses to Python every round, and half the bytes usually hold it exactly."""
+        starts, items, ratings = self.history
+        with np.errstate(over="ignore"):
+            halved = ratings.astype(np.float16)
+        items = items.astype(np.min_scalar_type(items.max(initial=0)))
+        return vars(self) | {
+            "history": (starts, items, halved if (halved == ratings).all() else ratings)
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        starts, items, ratings = state["history"]
+        vars(self).update(
+            state, history=Rows(starts, items.astype(np.int32), ratings.astype(np.float32))
+        )
 
     def take(self, users: np.ndarray, ids: pa.Array | None = None) -> "Block":
         """Those users, in that order. With `ids`, -1 stands for one of whom nothing is known."""
