@@ -45,14 +45,16 @@ def against_als(data: Workload) -> None:
     train, test = data.split()
     blas = data.spark._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()  # type: ignore[union-attr]
     als_job.explicit(train.where("user % 20 = 0"), 2, rounds=1)  # the JVM warms up for ALS too
-    trials = {n: timed(lambda n=n: als_job.explicit(train, n, rounds=1))[0] for n in (2, 10)}  # type: ignore[misc]
+    trials = {n: timed(lambda n=n: als_job.explicit(train, n, rounds=3))[0] for n in (2, 10)}  # type: ignore[misc]
     blocks = min(trials, key=lambda n: trials[n])
-    print(f"ALS uses {blas} and {blocks} blocks. Seconds for one iteration, by blocks: {trials}")
+    print(f"ALS uses {blas} and {blocks} blocks. Seconds for three iterations, by blocks: {trials}")
 
     rating, rater = timed(lambda: TrustSVD(objective="rating", rank=32).fit(train))
     ranking, ranker = timed(lambda: TrustSVD(objective="ranking", rank=64).fit(train))
     top, _ = timed(lambda: compute(ranker.recommendForAllUsers(K)))
-    ours = als_job.overall(evaluate(rater.transform(test), ranker.recommendForUserSubset(test, K)))
+    known = rater.predict(test).where("NOT fallback")  # the rows that ALS can predict
+    ours = als_job.overall(evaluate(test, ranker.recommendForUserSubset(test, K)))
+    ours |= als_job.overall(evaluate(known))
     job, job_note = our_job(data)
 
     als_rating, als_rater = timed(lambda: als_job.explicit(train, blocks))
