@@ -76,6 +76,21 @@ def against_als(data: Workload) -> None:
     versus("The whole job", job, als_rating + als_ranking + assessing + publishing, job_note)
 
 
+def rating_fit(data: Workload) -> None:
+    """The closest race alone, with ALS run in full at both block counts."""
+    train, test = data.split()
+    als_job.explicit(train.where("user % 20 = 0"), 2, rounds=1)
+    ours, model = timed(lambda: TrustSVD(objective="rating", rank=32).fit(train))
+    error = als_job.overall(evaluate(model.predict(test).where("NOT fallback")))["rmse"]
+    header(["Work", "trustrec", "ALS", "Ratio", "RMSE, ours and ALS's"])
+    for blocks in (2, 10):
+        theirs, peer = timed(lambda blocks=blocks: als_job.explicit(train, blocks))  # type: ignore[misc]
+        their_error = als_job.overall(evaluate(peer.transform(test)))["rmse"]
+        versus(
+            f"Rating fit; ALS on {blocks} blocks", ours, theirs, f"{error:.4f}, {their_error:.4f}"
+        )
+
+
 def small(data: Workload) -> None:
     header(
         [
@@ -186,6 +201,7 @@ def rest(data: Workload) -> None:
 
 SECTIONS = {
     "als": against_als,
+    "rating": rating_fit,
     "small": small,
     "rest": rest,
     "job": lambda data: print(*our_job(data)),

@@ -11,6 +11,7 @@ from trustrec_spark.kernels.totals import Totals
 
 SAFE_STEP = 0.8
 _MOMENTUM = 0.5
+_SMALL, _LARGE = 1_000_000, 5_000_000  # ratings
 _ROUNDS_WITHOUT_MOMENTUM = 2  # steps away from a random start point nowhere in particular
 _TOLERATED_RISE = 0.002
 _TOLERATED_RISE_ON_OTHER_ROWS = 0.5
@@ -24,10 +25,11 @@ class Descent:
     ) -> None:
         self.factors = start  # to be measured by the next round
         self.rounds = 0
-        self._calm_rounds, self._calm_needed = 0, 1 if warm else 2  # one may be the top of a swing
+        # On few ratings the loss swings, and one calm round may be only the top of a swing.
+        self._calm_rounds, self._calm_needed = 0, 1 if warm or profile.ratings >= _LARGE else 2
         self._profile = profile
         # With many ratings a round costs more, and the last digits of the loss matter no more.
-        usual = float(np.interp(profile.ratings, [1e6, 5e6], start.tolerances))
+        usual = float(np.interp(profile.ratings, [_SMALL, _LARGE], start.tolerances))
         self._tolerance = usual if tolerance is None else tolerance
         self.step = step
         self._steps = _ROUNDS_WITHOUT_MOMENTUM if warm else 0
