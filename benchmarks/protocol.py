@@ -1,4 +1,4 @@
-"""The public data sets, and how every model is scored on them: in pandas, apart from the product."""
+"""The public data sets, and how every model is scored: in pandas, apart from the product."""
 
 import os
 from pathlib import Path

@@ -53,7 +53,7 @@ def test_missing_pyspark_gets_one_line(config):
     result = trustrec("run", config, before=without("pyspark"))
     assert result.returncode == 1
     (line,) = result.stderr.splitlines()
-    assert "pip install 'trustrec-spark[spark]'" in line
+    assert "pip install pyspark" in line
 
 
 def test_missing_java_gets_one_line(config, tmp_path):

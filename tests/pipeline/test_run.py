@@ -214,3 +214,17 @@ def test_events_alone_with_a_neighbourhood_model(spark, tmp_path):
     assert models == {"wsrec", "trustsvd", "weighted_rating", "most_popular"}
     assert len(pandas(result, "pseudo_ratings")) == len(events.drop_duplicates(["user", "item"]))
     assert pandas(result, "recommendations").merge(events, on=["user", "item"]).empty
+
+
+@pytest.mark.platform
+def test_the_fallback_is_the_baseline_that_did_better_on_the_hold_out(spark, tmp_path):
+    # Item 0 is the most rated and item 1 the best rated; the late newcomers all take item 1.
+    early = [(user, 0, 2, "2020-01-01") for user in range(40)]
+    early += [(user, 1, 5, "2020-01-02") for user in range(39)]
+    early += [(0, item, 3, "2020-01-03") for item in range(2, 14)]
+    late = [(user, 1, 5, "2020-02-01") for user in range(100, 122)]
+    columns = ["user", "item", "rating", "timestamp"]
+    pd.DataFrame(early + late, columns=columns).to_csv(tmp_path / "r.csv", index=False)
+    result = run(spark, parse_config({"ratings": {"path": "r.csv"}}, folder=tmp_path))
+    assert result.record.details["fallback"] == "weighted_rating"
+    assert find(result.metrics, "trustsvd", "ndcg", "newcomers").value == 1

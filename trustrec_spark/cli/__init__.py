@@ -25,7 +25,7 @@ COMMANDS = [
     "export",
 ]
 
-_SPARK_MISSING = "pyspark is not installed. Install it with: pip install 'trustrec-spark[spark]'"
+_SPARK_MISSING = "pyspark is not installed. Install it with: pip install pyspark"
 
 
 class _Commands(click.Group):

@@ -153,7 +153,7 @@ def _optuna(config: Config) -> Callable[[Space, Callable[[Settings], float]], No
         import optuna
     except ModuleNotFoundError:
         raise ConfigError(
-            "Optuna is not installed: pip install 'trustrec-spark[tune]', or --set tune.search=grid"
+            "Optuna is not installed: pip install optuna, or --set tune.search=grid"
         ) from None
 
     def suggest(trial: optuna.Trial, key: str, values: list[int | float]) -> int | float:
