@@ -6,6 +6,7 @@ from trustrec_spark.config.loading import parse_config
 from trustrec_spark.errors import InputError
 from trustrec_spark.evaluation.splits import HashSplit, TimeSplit
 from trustrec_spark.inputs.load import Inputs
+from trustrec_spark.inputs.repeated import repeated_pairs
 from trustrec_spark.pipeline.feedback import Feedback
 
 CONFIG = parse_config({"ratings": {"path": "unused.csv"}})
@@ -53,7 +54,8 @@ def test_rows_after_the_cut_do_not_shape_training_rows(spark):
 
 def test_a_pair_rated_on_both_sides_of_the_cut_trains_on_its_latest_early_rating(spark):
     rows = ratings(spark, "(1, 'a', 1, 1), (1, 'a', 2, 2), (1, 'a', 12, 5), (1, 'b', 12, 3)")
-    train, _, rated = sides(ratings=rows, counts={"ratings.repeated_pairs": 2})
+    counts = {"ratings.repeated_pairs": 2}
+    train, _, rated = sides(ratings=rows, counts=counts, repeated=repeated_pairs(rows, 4))
     assert (train, rated) == ([(1, "a", 2)], [(1, "b", 3)])
 
 
