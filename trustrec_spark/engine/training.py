@@ -125,6 +125,17 @@ def train(
     return {name: descent.result() for name, descent in best.items()}
 
 
+def fold_in_items(
+    data: PackedRatings, factors: RankingFactors, trustee_ids: pa.Array, new: np.ndarray
+) -> RankingFactors:
+    """One pass gives new items factors. They also tell the model more about their users."""
+    work: list[tuple[Factors, _View]] = [(factors, _View(1.0, 0, None))]
+    sums, _ = data.blocks.sum(_block_round, (work, trustee_ids), factors.sum_bytes)
+    return factors.with_new_items(
+        {table: values for (_, table), values in sums.items()}, data.profile, new
+    )
+
+
 def _round(data: PackedRatings, runs: list[_Run]) -> None:
     started = time.perf_counter()
     work = [(replace(run.descent.factors, velocities={}), run.next_view(data)) for run in runs]

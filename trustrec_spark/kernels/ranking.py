@@ -145,12 +145,7 @@ class RankingFactors(Factors):
 
     def stepped(self, totals: Totals, profile: Profile, pace: Pace) -> "RankingFactors":
         gramian, penalties = totals["gramian"].astype(np.float32), self._q_penalties(profile)
-        restoring = self.q @ gramian
-        restoring += penalties[:, None] * self.q
-        columns = np.stack([np.ones(len(gramian), np.float32), np.diag(gramian)])
-        direction = newton_directions(
-            totals["items"], totals["item_weights"], restoring, penalties, columns, _CAUTION
-        )
+        direction = self._q_direction(totals, profile, _CAUTION)
         changes = {
             "q": self.velocity("q", direction, pace),
             "w": self.velocity("w", self.w_direction(totals, self._w_penalties(totals)), pace),
@@ -162,6 +157,21 @@ class RankingFactors(Factors):
         # long to find the stretch at which the two penalties balance; it has a closed form.
         balance = (self.shrinkage * np.diag(gramian) + 1e-6) / (squares(new.q, penalties) + 1e-6)
         return new._rotated(balance ** (0.3 * min(pace.step, 0.8)))
+
+    def with_new_items(self, totals: Totals, profile: Profile, new: np.ndarray) -> "RankingFactors":
+        """Fit the marked rows, which are zero, to their users. All others stay as they are."""
+        return replace(
+            self, q=self.q + self._q_direction(totals, profile, 1.0) * new[:, None]
+        )._rotated()
+
+    def _q_direction(self, totals: Totals, profile: Profile, caution: float) -> np.ndarray:
+        gramian, penalties = totals["gramian"].astype(np.float32), self._q_penalties(profile)
+        restoring = self.q @ gramian
+        restoring += penalties[:, None] * self.q
+        columns = np.stack([np.ones(len(gramian), np.float32), np.diag(gramian)])
+        return newton_directions(
+            totals["items"], totals["item_weights"], restoring, penalties, columns, caution
+        )
 
     def _rotated(self, stretch: np.ndarray | None = None) -> "RankingFactors":
         """Stretch the columns of q, and turn every table into the eigenbasis of its Gramian."""

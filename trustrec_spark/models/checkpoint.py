@@ -41,11 +41,13 @@ class Checkpoint:
         }
         return Checkpoint(data.item_ids, trustee_ids, moved)
 
+    def lacks(self, data: PackedRatings) -> np.ndarray:
+        """Which of the data's items have no factors here."""
+        return _places(data.item_ids, self.item_ids) < 0
+
     def share_known(self, data: PackedRatings) -> float:
         """The share of the data's ratings whose item has factors here."""
-        return float(
-            np.average(_places(data.item_ids, self.item_ids) >= 0, weights=data.profile.votes)
-        )
+        return float(np.average(~self.lacks(data), weights=data.profile.votes))
 
     def to_frame(self, spark: SparkSession) -> DataFrame:
         """name, part, data: small files cut into rows. They are JSON, .npy and Arrow streams."""

@@ -15,8 +15,9 @@ from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.engine.factor_scoring import RankingScorer, RatingScorer
 from trustrec_spark.engine.scoring import Scorer
-from trustrec_spark.engine.training import Round
+from trustrec_spark.engine.training import Round, fold_in_items
 from trustrec_spark.kernels.descent import SAFE_STEP
+from trustrec_spark.kernels.ranking import RankingFactors
 from trustrec_spark.kernels.rating import BIASES
 from trustrec_spark.models.base import RecommenderModel, Summary
 from trustrec_spark.models.candidates import Candidates
@@ -146,6 +147,11 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
             data,
             self.checkpoint.trustee_ids if len(self.checkpoint.trustee_ids) else data.trustee_ids,
         )
+        ranking, new = checkpoint.factors.get("ranking"), self.checkpoint.lacks(data)
+        if isinstance(ranking, RankingFactors) and new.any():
+            checkpoint.factors["ranking"] = fold_in_items(
+                data, ranking, checkpoint.trustee_ids, new
+            )
         return TrustSVDModel(data, checkpoint, self._rounds, **self.given())
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
