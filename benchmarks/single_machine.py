@@ -62,7 +62,7 @@ def main() -> None:
         timed(lambda: SVDpp(cache_ratings=True).fit(rows))[0],
     )
 
-    block = data.blocks.local
+    (block,) = data.blocks.blocks
     matrix = block.history.matrix(len(data.item_ids))
     peer = AlternatingLeastSquares(
         factors=64, iterations=10, regularization=100, alpha=3, num_threads=1

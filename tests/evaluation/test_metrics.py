@@ -65,7 +65,7 @@ def test_a_hit_past_k_is_no_hit_in_nested_lists_with_odd_column_names(spark):
         ("SELECT 1 user, 1 item, 1.0 rating, double('NaN') prediction", "not finite"),
         ("SELECT 1 user, 1 item, 1.0 rating, double(NULL) prediction", "null"),
         ("SELECT 1 user, 1 item, 1.0 rating, 1.0 prediction WHERE false", "no rows"),
-        ("SELECT 1 user, 1 item, 1.0 rating", "no column 'prediction'"),
+        ("SELECT 1 user, 1 item, 1.0 rating", "no column `prediction`"),
     ],
 )
 def test_unusable_predictions_are_refused(spark, query, message):

@@ -10,7 +10,7 @@ from trustrec_spark.engine.factor_scoring import users_of
 from trustrec_spark.kernels.factors import Settings
 from trustrec_spark.kernels.ranking import RankingFactors
 from trustrec_spark.kernels.rating import RatingFactors
-from trustrec_spark.kernels.totals import add_up, block_totals
+from trustrec_spark.kernels.totals import added, block_totals
 from trustrec_spark.kernels.users import GRADIENT, Y_GRADIENT
 
 RANK, PENALTY, TRUST_WEIGHT = 3, 0.05, 0.7
@@ -100,9 +100,9 @@ def test_loss_and_gradients_match_the_documented_loss(tiny, kind):
     confidence = getattr(factors, "confidence", None)
     if confidence:
         factors = factors._rotated()
-    users, _ = users_of(data.blocks.local, factors, data.trustee_ids)
+    users, _ = users_of(data.blocks.blocks[0], factors, data.trustee_ids)
     parts = block_totals(users, factors.terms())
-    totals = {name: add_up([part]) for name, part in parts.items()}
+    totals = {name: added(None, part) for name, part in parts.items()}
 
     tables, width = tables_of(factors), factors.q.shape[1]
     whole = documented_loss(tiny, tables, confidence)[1]

@@ -6,7 +6,7 @@ from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 from trustrec_spark import TrustSVD
-from trustrec_spark.engine import blocks, platform, training
+from trustrec_spark.engine import blocks, placement, platform, summing, training, transport
 from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.models import trust_svd
 
@@ -63,8 +63,10 @@ def test_a_strong_pattern_is_found_in_a_few_hundred_ratings(frame):
         }
     )
     held = rng.random(len(rows)) < 0.2
-    model = TrustSVD(objective="rating").fit(frame(rows[~held]))
+    heard = []
+    model = TrustSVD(objective="rating", onRound=heard.append).fit(frame(rows[~held]))
     assert rmse(model, frame(rows[held])) < 0.4 * rows.rating.std()
+    assert model.summary.rounds[-1].loss < heard[-1].loss  # the curve is that of the bold start
 
 
 def test_newcomers_get_the_lists_of_whom_they_trust(lists):
@@ -118,8 +120,8 @@ def test_the_model_does_not_depend_on_the_blocks(data, frames, count, monkeypatc
     # Also mini-batches, and sums that Spark adds up in several shards.
     monkeypatch.setattr(training, "_FIRST_BATCH", 1)
     monkeypatch.setattr(training, "_FIRST_BATCH_PER_ITEM", 15)
-    monkeypatch.setattr(blocks, "_DRIVER_SUMS_BYTES", 0)
-    monkeypatch.setattr(blocks, "_SHARD_BYTES", 100_000)
+    monkeypatch.setattr(summing, "_DRIVER_SUMS_BYTES", 0)
+    monkeypatch.setattr(summing, "_SHARD_BYTES", 100_000)
     one = TrustSVD(maxIter=4).fitPacked(data)
     many = TrustSVD(maxIter=4, trust=frames[2], numUserBlocks=count).fit(frames[0])
     assert one.summary.rounds[0].batch_share < 1
@@ -133,6 +135,20 @@ def test_the_model_does_not_depend_on_the_blocks(data, frames, count, monkeypatc
         each.lists(3, few).toPandas().sort_values(["user", "rank"]) for each in (one, many)
     )
     np.testing.assert_allclose(first.score, second.score, atol=0.01)
+
+
+@pytest.mark.parametrize("room", [1 << 30, 50_000], ids=["at once", "in turns"])
+def test_rounds_on_the_driver_give_the_bits_of_rounds_in_the_tasks(frames, monkeypatch, room):
+    monkeypatch.setattr(placement, "_TINY", 0)
+    for module in (placement, transport):
+        monkeypatch.setattr(module, "result_room", lambda _: room)
+    lists = []
+    for count, kind in ((None, blocks.DriverBlocks), (2, blocks.ExecutorBlocks)):
+        estimator = TrustSVD(maxIter=2, trust=frames[2], numUserBlocks=count)
+        with estimator.packed(frames[0]) as data:
+            assert (type(data.blocks), data.blocks.count) == (kind, 2)
+            lists.append(estimator.fitPacked(data).lists(3).orderBy("user", "rank").toPandas())
+    pd.testing.assert_frame_equal(*lists, check_exact=True)
 
 
 def test_the_same_seed_gives_the_same_lists_after_a_shuffle(clubs, frame, lists):

@@ -1,5 +1,6 @@
 """A block: some users, with everything that they rated and everyone whom they trust."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -80,7 +81,7 @@ class Block:
             columns >= 0
         )
 
-    def with_shelves(self, parts: list[Shelves]) -> "Block":
+    def with_shelves(self, parts: Sequence[Shelves]) -> "Block":
         if not parts:
             return replace(self, shelves=empty_rows(len(self.trustee_ids)))
         owners = pa.concat_arrays([part.owners for part in parts])

@@ -1,9 +1,8 @@
 """Ratings and trust, checked, counted and packed once for any number of fits."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -13,21 +12,15 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import DataType, FloatType, LongType, StructField, StructType
 
-from trustrec_spark.engine import census, packing, transport
+from trustrec_spark.engine import census, packing, placement, transport
 from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.blocks import Blocks
-from trustrec_spark.engine.ids import inner_type
-from trustrec_spark.engine.platform import Shared, cached, is_connect, pinned, task_slots
-from trustrec_spark.engine.transport import HEAD, LETTERS, Letter, array_of
-from trustrec_spark.errors import ConfigError, InputError
+from trustrec_spark.engine.ids import bytes_of, inner_type
+from trustrec_spark.engine.transport import array_of
+from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.profile import Profile
 
-# Sizes are in ratings. An edge counts as several, since it brings the trustee's items along.
-_EDGE_SIZE = 3
-IN_PLACE_SIZE = 1_000_000  # 8 MB. A round on it takes less than Spark needs to start a job
-_SMALLEST_BLOCK = 250_000
-_USUAL_BLOCK = 5_000_000
-_LARGEST_BLOCK = 100_000_000  # a Spark row holds 2 GB
+_EDGE_SIZE = 3  # in ratings: an edge brings the trustee's items along
 MOST_ITEMS = 20_000_000
 
 
@@ -122,31 +115,29 @@ class Source(NamedTuple):
 
 @contextmanager
 def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]:
-    """The result stays valid after the block; on Connect, Spark then packs again for each use."""
-    spark = source.ratings.sparkSession
+    """The result stays valid after the block, though it may then be slower to use."""
     items = _count_items(source.ratings)
-    trust, edges = _sound_edges(source.trust)
+    trust, edges, edge_bytes = _sound_edges(source.trust)
     size = pc.sum(items["rows"]).as_py() + _EDGE_SIZE * edges
-    in_place = size <= IN_PLACE_SIZE and blocks in (None, 1)
-    count = 1 if in_place else _block_count(spark, size, blocks)
+    count, on_driver = placement.plan(source.ratings.sparkSession, size, len(items), blocks)
     item_ids = transport.sorted_distinct(array_of(items, "item"))
     layout = packing.Layout(count, item_ids, array_of(items, "no_user")[:0])
-    senders: list[tuple[DataFrame, Callable[..., Iterator[Letter]]]] = [
-        (source.ratings.withColumn("rating", F.col("rating").cast("float")), packing.rating_letters)
-    ]
+    ratings = source.ratings.withColumn("rating", F.col("rating").cast("float"))
+    senders = [placement.Sender(ratings, packing.rating_letters, pc.sum(items["bytes"]).as_py())]
     if trust is not None:
-        senders.append((trust, packing.trust_letters))
+        senders.append(placement.Sender(trust, packing.trust_letters, edge_bytes))
+    exact = {float(np.float32(bound)): bound for bound in source.exact_bounds}
+    low, high = pc.min(items["low"]).as_py(), pc.max(items["high"]).as_py()
 
-    def finish(blocks: Blocks) -> PackedRatings:
-        exact = {float(np.float32(bound)): bound for bound in source.exact_bounds}
-        low, high = pc.min(items["low"]).as_py(), pc.max(items["high"]).as_py()
-        bounds = exact.get(low, low), exact.get(high, high)
-        found = census.take(blocks, len(item_ids), bounds)
-        blocks = replace(
-            blocks, checksums=found.checksums, scale=found.profile.scale if edges else None
-        )
-        return PackedRatings(
-            blocks,
+    with (
+        nullcontext(placement.on_driver(senders, layout))
+        if on_driver
+        else placement.on_executors(senders, layout)
+    ) as placed:
+        found = census.take(placed, len(item_ids), (exact.get(low, low), exact.get(high, high)))
+        scale = found.profile.scale if edges else None
+        yield PackedRatings(
+            replace(placed, checksums=found.checksums, scale=scale),
             source.user_type,
             source.item_type,
             item_ids,
@@ -155,55 +146,12 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
             source.interactions_only,
         )
 
-    if in_place:
-        tables = ((transport.collect_table(rows), send) for rows, send in senders)
-        mail = (letter for table, send in tables if table for letter in send(table, 1))
-        yield finish(Blocks(spark, 1, local=packing.build_block(mail, layout)))
-        return
-    letters = (transport.posted(rows, partial(send, blocks=count)) for rows, send in senders)
-    frame = _block_frame(reduce(lambda one, other: one.union(other), letters), layout)
-    if not is_connect(spark):
-        yield finish(Blocks(spark, count, [pinned(transport.delivered(frame, count))]))
-        return
-    with cached(frame) as at_hand:
-        held = [at_hand, frame]
-        try:
-            yield finish(Blocks(spark, count, held))
-        finally:
-            held.pop(0)
-
-
-def _block_frame(letters: DataFrame, layout: packing.Layout) -> DataFrame:
-    spark = letters.sparkSession
-    # Even a block without users exists: it answers for the unknown users who belong there.
-    heads = transport.heads(spark, layout.blocks, 1)
-
-    def build(mail: Iterator[Letter], layout: packing.Layout) -> Iterator[pa.RecordBatch]:
-        number = next(mail).block
-        yield transport.batch_of([Letter(number, HEAD, packing.build_block(mail, layout))])
-
-    mail = transport.in_order(transport.delivered(heads.unionByName(letters), layout.blocks))
-    return transport.map_mail(mail, Shared(spark, layout), build, LETTERS)
-
-
-def _block_count(spark: SparkSession, size: int, wanted: int | None) -> int:
-    """Whole waves of tasks, as few as memory allows: each block returns item rows every round."""
-    if wanted is None:
-        slots = task_slots(spark)
-        waves = -(-size // (slots * _USUAL_BLOCK))
-        return max(2, min(slots * waves, size // _SMALLEST_BLOCK))
-    if size > wanted * _LARGEST_BLOCK:
-        raise ConfigError(
-            f"numUserBlocks={wanted} would put more than {_LARGEST_BLOCK:,} ratings in a block. "
-            "Leave it unset."
-        )
-    return wanted
-
 
 def _count_items(ratings: DataFrame) -> pa.Table:
     """One pass finds the catalogue, the size, the scale and any bad rows."""
     per_item = ratings.groupBy("item").agg(
         F.count("*").alias("rows"),
+        F.sum(bytes_of(ratings, "user") + bytes_of(ratings, "item") + 4).alias("bytes"),
         F.count("user").alias("users"),
         F.count("rating").alias("ratings"),
         F.min("rating").alias("low"),
@@ -236,18 +184,19 @@ def _count_items(ratings: DataFrame) -> pa.Table:
     return items
 
 
-def _sound_edges(trust: DataFrame | None) -> tuple[DataFrame | None, int]:
-    """Without self-loops and weights of zero or less."""
+def _sound_edges(trust: DataFrame | None) -> tuple[DataFrame | None, int, int]:
+    """Without self-loops and weights of zero or less; how many those are, and their bytes."""
     if trust is None:
-        return None, 0
+        return None, 0, 0
     sound = (F.col("weight") > 0) & (F.col("truster") != F.col("trustee"))
     known = F.col("truster").isNotNull() & F.col("trustee").isNotNull() & (F.abs("weight") < 1e15)
-    rows, complete, edges = trust.agg(
-        F.count("*"), F.count(F.when(known, 1)), F.count(F.when(sound, 1))
+    size = F.sum(bytes_of(trust, "truster") + bytes_of(trust, "trustee") + 8)
+    rows, complete, edges, size = trust.agg(
+        F.count("*"), F.count(F.when(known, 1)), F.count(F.when(sound, 1)), size
     ).collect()[0]
     if complete < rows:
         raise InputError(
             f"{rows - complete:,} of the {rows:,} trust edges lack an id or a finite weight. "
             "Filter them out."
         )
-    return (trust.where(sound) if edges else None), edges
+    return (trust.where(sound) if edges else None), edges, size

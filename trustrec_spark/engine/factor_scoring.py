@@ -132,16 +132,18 @@ class RankingScorer(Scorer):
     def _friends(self, block: Block, weights: np.ndarray) -> Bonus:
         """A trusted user who likes everything says less about each item."""
         shelves = block.shelves or empty_rows(len(block.trustee_ids))
-        if self._shelves[0] is not shelves:  # all strips of a block have the same
+        known, damped = self._shelves  # read once: other threads may be scoring other blocks
+        if known is not shelves:  # all strips of a block have the same
             damping = np.repeat(
                 np.maximum(shelves.lengths, 1).astype("f4") ** -0.25, shelves.lengths
             )
-            self._shelves = shelves, shelves._replace(values=damping * self.liking[shelves.columns])
+            damped = shelves._replace(values=damping * self.liking[shelves.columns])
+            self._shelves = shelves, damped
         trust = block.trust._replace(
             values=block.trust.values / np.float32(self.factors.mean_trust)
         )
         links = links_of(trust) * np.repeat(weights.astype(np.float32), trust.lengths)
-        return Bonus(trust._replace(values=links), self._shelves[1])
+        return Bonus(trust._replace(values=links), damped)
 
 
 def segments_of(block: Block) -> np.ndarray:

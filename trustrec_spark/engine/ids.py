@@ -1,8 +1,10 @@
 """Ids keep the user's type outside, and have one form inside: long for all whole numbers."""
 
 from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
 from pyspark.sql.types import (
     ArrayType,
+    BinaryType,
     DataType,
     IntegralType,
     LongType,
@@ -12,18 +14,8 @@ from pyspark.sql.types import (
     StructType,
 )
 
-from trustrec_spark.columns import column, quoted
+from trustrec_spark.columns import column, quoted, type_of
 from trustrec_spark.errors import InputError
-
-
-def type_of(frame: DataFrame, name: str, role: str) -> DataType:
-    """The type of a column that must exist; `role` names the frame in the error."""
-    if name.lower() not in (present.lower() for present in frame.columns):
-        raise InputError(
-            f"The {role} have no column {quoted(name)}. They have: {', '.join(frame.columns)}."
-        )
-    types = {field.name.lower(): field.dataType for field in frame.schema}
-    return next((f.dataType for f in frame.schema if f.name == name), types[name.lower()])
 
 
 def inner_type(outer: DataType) -> DataType:
@@ -38,6 +30,12 @@ def wider(first: DataType, second: DataType) -> DataType:
     """The type that holds the ids of both, where whole numbers of two sizes meet."""
     both_whole = isinstance(first, IntegralType) and isinstance(second, IntegralType)
     return LongType() if both_whole and first != second else first
+
+
+def bytes_of(frame: DataFrame, name: str) -> Column:
+    """About the room that an id takes in Arrow."""
+    is_text = isinstance(type_of(frame, name), (StringType, BinaryType))
+    return F.octet_length(name) + 4 if is_text else F.lit(8)
 
 
 def as_id(frame: DataFrame, name: str, role: str, outer: DataType) -> Column:

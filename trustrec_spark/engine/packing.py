@@ -118,19 +118,27 @@ def build_block(mail: Iterable[Letter], layout: Layout) -> Block:
     return Block(user_ids, hashes_of(user_ids), history, trust, trustee_ids, followers, repeats)
 
 
+def shelves_of(block: Block, scale: Scale) -> Shelves:
+    """The liked items of the block's users who have followers."""
+    return _shelves(block, _liked(block, scale), np.flatnonzero(block.followers.lengths))
+
+
 def shelf_letters(block: Block, scale: Scale) -> Iterator[Letter]:
     """Send each trusted user's liked items to the blocks that hold followers."""
-    liked: Rows = block.history.where(scale.liking(block.history.values) > 0.5)
-    liked = thinned(liked, ~block.keys, 1 - LONGEST_SHELF / np.maximum(liked.lengths, 1), False)
-    owners = block.followers.row_of_entry
+    liked, owners = _liked(block, scale), block.followers.row_of_entry
     for asker in np.unique(block.followers.columns):
         users = owners[block.followers.columns == asker]
-        shelves = liked.take(users)
-        yield Letter(
-            int(asker),
-            SHELVES,
-            Shelves(block.user_ids.take(users), shelves.lengths, shelves.columns),
-        )
+        yield Letter(int(asker), SHELVES, _shelves(block, liked, users))
+
+
+def _liked(block: Block, scale: Scale) -> Rows:
+    liked = block.history.where(scale.liking(block.history.values) > 0.5)
+    return thinned(liked, ~block.keys, 1 - LONGEST_SHELF / np.maximum(liked.lengths, 1), False)
+
+
+def _shelves(block: Block, liked: Rows, users: np.ndarray) -> Shelves:
+    theirs = liked.take(users)
+    return Shelves(block.user_ids.take(users), theirs.lengths, theirs.columns)
 
 
 def ratings_of(block: Block, item_ids: pa.Array) -> pa.RecordBatch:

@@ -25,6 +25,8 @@ Batches = Iterator[pa.RecordBatch]
 # several closures, so each stays well below that.
 _LARGEST_CLOSURE = 24 << 20
 _PIECE = 8 << 20
+_CONNECT_RESULT = 256 << 20  # its server does not tell its limits
+_LARGEST_RESULT = 1536 << 20  # a task returns at most 2 GB
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -36,6 +38,30 @@ def task_slots(spark: SparkSession) -> int:
     if is_connect(spark):
         return spark.range(100_000).select(F.spark_partition_id()).distinct().count()
     return spark.sparkContext.defaultParallelism
+
+
+def driver_cores(spark: SparkSession) -> int:
+    """How many cores this process may use. Beside a cluster, its machine is often shared."""
+    if is_connect(spark):
+        return 1
+    context = spark.sparkContext
+    if str(context.master).startswith("local"):
+        return context.defaultParallelism
+    return int(context.getConf().get("spark.driver.cores", "1"))
+
+
+def result_room(spark: SparkSession) -> int:
+    """How many bytes one action can safely bring to the driver."""
+    if is_connect(spark):
+        return _CONNECT_RESULT
+    java: Any = spark._jvm
+    settings = spark.sparkContext._jsc.sc().conf()
+    heaps = [java.Runtime.getRuntime().maxMemory()]
+    if not str(spark.sparkContext.master).startswith("local"):
+        heaps.append(settings.getSizeAsMb("spark.executor.memory", "1g") << 20)
+    allowed = settings.getSizeAsMb("spark.driver.maxResultSize", "1g") << 20
+    # Spark holds a result several times over, and sizes are only estimated.
+    return min(min(heaps) // 8, allowed // 2 or _LARGEST_RESULT, _LARGEST_RESULT)
 
 
 @contextmanager

@@ -22,15 +22,45 @@ def predictions(
     return data.blocks.map(_block_predictions, (scorer, data.item_ids, bounds), schema, rows)
 
 
+def error_sums(data: PackedRatings, scorers: list[Scorer], rows: DataFrame) -> np.ndarray:
+    """Σ error², Σ |error| and the count, for each scorer, on rows of `user, item, rating`."""
+    given = scorers, data.item_ids, data.bounds
+    parts = data.blocks.map(_block_errors, given, "scorer long, sums array<double>", rows)
+    totals = np.zeros((len(scorers), 3))
+    for scorer, sums in parts.collect():
+        totals[scorer] += sums
+    return totals
+
+
 def _block_predictions(
     block: Block, tables: Iterator[pa.Table], given: tuple[Scorer, pa.Array, tuple[float, float]]
 ) -> Iterator[pa.RecordBatch]:
-    scorer, item_ids, bounds = given
     for table in tables:
-        encoded = array_of(table, "user").dictionary_encode(null_encoding="encode")
-        asked, users = block.select(encoded.dictionary), encoded.indices.to_numpy()
-        items = places_of(table["item"], item_ids)
-        predicted = np.clip(scorer.predict(asked, users, items).astype(float), *bounds)
-        unknown = (items < 0) | (asked.history.lengths == 0)[users]
+        predicted, unknown = _predicted(block, table, *given)
         table = table.drop(["user", "item"]).append_column("prediction", pa.array(predicted))
         yield from table.append_column("fallback", pa.array(unknown)).to_batches(100_000)
+
+
+def _block_errors(
+    block: Block,
+    tables: Iterator[pa.Table],
+    given: tuple[list[Scorer], pa.Array, tuple[float, float]],
+) -> Iterator[pa.RecordBatch]:
+    scorers, item_ids, bounds = given
+    for table in tables:
+        for place, scorer in enumerate(scorers):
+            predicted, _ = _predicted(block, table, scorer, item_ids, bounds)
+            errors = np.abs(predicted - np.asarray(table["rating"]))
+            sums = [errors @ errors, errors.sum(), float(len(errors))]
+            yield pa.RecordBatch.from_pydict({"scorer": [place], "sums": [sums]})
+
+
+def _predicted(
+    block: Block, pairs: pa.Table, scorer: Scorer, item_ids: pa.Array, bounds: tuple[float, float]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The predictions, and which of them are for a user or an item without ratings."""
+    encoded = array_of(pairs, "user").dictionary_encode(null_encoding="encode")
+    asked, users = block.select(encoded.dictionary), encoded.indices.to_numpy()
+    items = places_of(pairs["item"], item_ids)
+    predicted = np.clip(scorer.predict(asked, users, items).astype(float), *bounds)
+    return predicted, (items < 0) | (asked.history.lengths == 0)[users]

@@ -6,7 +6,7 @@ copy per block and merging the copies looks fine on two cores, and falls apart o
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,7 @@ class _Run:
     hidden: Slice | None
     last_round: int
     view: _View | None = None
+    rounds: list[Round] = field(default_factory=list)
 
     @classmethod
     def of(cls, factors: Factors, warm: bool, data: PackedRatings, plan: Plan) -> "_Run":
@@ -99,30 +100,27 @@ class _Run:
 
 def train(
     data: PackedRatings, starts: list[tuple[Factors, bool]], plan: Plan
-) -> dict[str, Factors]:
+) -> tuple[dict[str, Factors], list[Round]]:
     """Train from every start, warm or not, in the same Spark jobs.
 
-    A second start for an objective is a challenger: it counts only if it ends clearly lower.
+    A second start for an objective is a challenger: it counts only if it ends clearly lower, and
+    `on_round` does not hear of it. The rounds returned are those of the starts that count.
     """
-    runs: list[_Run] = []
-    for factors, warm in starts:
-        challenger = any(run.descent.factors.name == factors.name for run in runs)
-        runs.append(
-            _Run.of(
-                factors, warm, data, plan._replace(on_round=lambda _: None) if challenger else plan
-            )
-        )
+    runs = [_Run.of(factors, warm, data, plan) for factors, warm in starts]
+    best = {run.descent.factors.name: run for run in reversed(runs)}
     while active := [run for run in runs if not run.at_rest]:
         _round(data, active)
         for run in active:
+            if run is best[run.descent.factors.name]:
+                plan.on_round(run.rounds[-1])
             if run.at_rest and run.hidden:
                 _fit_blend(data, run)
-    best: dict[str, Descent] = {}
-    for descent in (run.descent for run in runs):
-        name = descent.factors.name
-        if name not in best or descent.loss < best[name].loss - _CLEARLY_LOWER:
-            best[name] = descent
-    return {name: descent.result() for name, descent in best.items()}
+    for run in runs:
+        if run.descent.loss < best[run.descent.factors.name].descent.loss - _CLEARLY_LOWER:
+            best[run.descent.factors.name] = run
+    winners = [run for run in runs if run is best[run.descent.factors.name]]
+    rounds = sorted((each for run in winners for each in run.rounds), key=lambda each: each.index)
+    return {run.descent.factors.name: run.descent.result() for run in winners}, rounds
 
 
 def fold_in_items(
@@ -151,7 +149,7 @@ def _round(data: PackedRatings, runs: list[_Run]) -> None:
         run.view = view
     seconds = (time.perf_counter() - started) / len(runs)
     for run, (factors, view) in zip(runs, work, strict=True):
-        run.plan.on_round(
+        run.rounds.append(
             Round(factors.name, run.descent.rounds, run.descent.loss, seconds, view.batch_share)
         )
 

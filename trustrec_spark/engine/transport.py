@@ -16,14 +16,20 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark.engine.platform import Shared, collect_rows, collects_arrow, map_batches
+from trustrec_spark.engine.platform import (
+    Shared,
+    collect_rows,
+    collects_arrow,
+    map_batches,
+    result_room,
+)
 
 T = TypeVar("T")
 LETTERS = "block int, kind int, payload binary"
 # A block's letters are read in this order. HEAD comes exactly once.
 HEAD, SHELVES, RATINGS, EDGES, REQUESTS, QUERIES = range(6)
 
-_BUFFERED_ROWS = 1 << 20
+BUFFERED_ROWS = 1 << 20
 
 
 class Letter(NamedTuple):
@@ -44,14 +50,20 @@ def batch_of(letters: Iterable[Letter]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(arrays, ["block", "kind", "payload"])
 
 
-def collected(letters: DataFrame, by_partition: bool = False) -> list[Letter]:
-    """`by_partition` is slower, but stays below spark.driver.maxResultSize."""
-    rows = letters.toLocalIterator(True) if by_partition else collect_rows(letters)
-    return [Letter(block, kind, pickle.loads(payload)) for block, kind, payload in rows]
+def collected(letters: DataFrame, size: int = 0) -> list[Letter]:
+    """The letters by block and kind. Where their `size` in bytes is large, they come in turns."""
+    turns = -(-size // result_room(letters.sparkSession))
+    if turns > 1:
+        # Turns are taken one after the other. The shuffle lets all the work be done before them.
+        rows: Iterable[Any] = delivered(letters, turns).toLocalIterator(True)
+    else:
+        rows = collect_rows(letters)
+    opened = (Letter(block, kind, pickle.loads(payload)) for block, kind, payload in rows)
+    return sorted(opened, key=lambda letter: letter[:2])
 
 
 def tables_of(
-    batches: Iterable[pa.RecordBatch | pa.Table], rows: int = _BUFFERED_ROWS
+    batches: Iterable[pa.RecordBatch | pa.Table], rows: int = BUFFERED_ROWS
 ) -> Iterator[pa.Table]:
     """Join small batches, so that the work on each outweighs Python's overhead."""
     waiting: list[pa.Table] = []
@@ -105,7 +117,7 @@ def sorted_distinct(*arrays: pa.Array) -> pa.Array:
 
 
 def addressed(
-    table: pa.Table, by: str, blocks: int, kind: int, rows: int = _BUFFERED_ROWS
+    table: pa.Table, by: str, blocks: int, kind: int, rows: int = BUFFERED_ROWS
 ) -> Iterator[Letter]:
     """Split a table among the blocks of the users in column `by`."""
     homes = (hashes_of(array_of(table, by)) % np.uint64(blocks)).astype(np.min_scalar_type(blocks))
@@ -125,10 +137,10 @@ def posted(frame: DataFrame, write: Callable[[pa.Table], Iterable[Letter]]) -> D
     return map_batches(frame, task, LETTERS)
 
 
-def delivered(letters: DataFrame, blocks: int) -> DataFrame:
-    """One partition for each block."""
-    routes = F.split(F.lit(",".join(map(str, _routes(blocks)))), ",").cast("array<int>")
-    return letters.repartition(blocks, routes[F.col("block")])
+def delivered(letters: DataFrame, partitions: int) -> DataFrame:
+    """That many partitions, with the blocks dealt out among them in turn."""
+    routes = F.split(F.lit(",".join(map(str, _routes(partitions)))), ",").cast("array<int>")
+    return letters.repartition(partitions, routes[F.col("block") % partitions])
 
 
 def in_order(letters: DataFrame) -> DataFrame:

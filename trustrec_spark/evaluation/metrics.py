@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from scipy.special import stdtrit
 
-from trustrec_spark.columns import column
+from trustrec_spark.columns import column, require_columns
 from trustrec_spark.engine.platform import cached
 from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.evaluation.per_user import SEGMENTS, Outputs, Term, per_user, terms
@@ -212,9 +212,7 @@ def _distinct_items(users: DataFrame, models: Sequence[int]) -> dict[tuple[int, 
 
 
 def _renamed(frame: DataFrame, what: str, names: Mapping[str, str]) -> DataFrame:
-    present = {name.lower() for name in frame.columns}
-    if missing := [name for name in names.values() if name.lower() not in present]:
-        raise InputError(f"`{what}` has no column {missing[0]!r}; it has {frame.columns}.")
+    require_columns(frame, f"rows of `{what}`", *names.values())
     return frame.select(*(column(theirs).alias(ours) for ours, theirs in names.items()))
 
 

@@ -6,9 +6,9 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from trustrec_spark.columns import type_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs.raw import Raw
-from trustrec_spark.preferences.values import type_of
 
 ROLES = {"user": "user", "truster": "user", "trustee": "user", "item": "item"}
 # Among integer ids these are what a tool wrote for a gap. Among other text they are ids.

@@ -60,13 +60,7 @@ def load_inputs(
     spark: SparkSession, config: Config, as_of: datetime | str | None = None
 ) -> Iterator[Inputs]:
     """The inputs, valid inside the block. With `as_of`, only their rows up to that time."""
-    if isinstance(as_of, str):
-        try:
-            as_of = datetime.fromisoformat(as_of)
-        except ValueError:
-            raise ConfigError(
-                f"--as-of takes a time like 2024-01-31T02:00, not {as_of!r}."
-            ) from None
+    as_of = as_moment(as_of)
     # As text, so that a time without a zone is in the session's, like the inputs' own.
     limit = as_of.isoformat() if as_of else None
 
@@ -86,6 +80,13 @@ def load_inputs(
                 _add(inputs, raw, clean(raw, id_types, limit, cleanup), limit, cleanup)
         _check_together(inputs, config, limit)
         yield inputs
+
+
+def as_moment(as_of: datetime | str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(as_of) if isinstance(as_of, str) else as_of
+    except ValueError:
+        raise ConfigError(f"--as-of takes a time like 2024-01-31T02:00, not {as_of!r}.") from None
 
 
 def _sources(config: Config) -> dict[str, Source]:

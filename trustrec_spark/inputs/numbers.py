@@ -4,9 +4,10 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from trustrec_spark.columns import type_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs.raw import Raw
-from trustrec_spark.preferences.values import finite, type_of
+from trustrec_spark.preferences.values import finite
 
 NUMBERS = ("rating", "weight", "count", "mean_rating", "votes")
 _COUNTS = ("count", "votes")

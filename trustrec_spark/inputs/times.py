@@ -4,9 +4,10 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from trustrec_spark.columns import type_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs.raw import Raw
-from trustrec_spark.preferences.values import seconds, seconds_of_epoch, type_of
+from trustrec_spark.preferences.values import seconds, seconds_of_epoch
 
 _PARTS = ("year", "month", "day")
 _YEAR_LAST = r"^(\d{1,2})[/.-](\d{1,2})[/.-](\d{4})(?!\d),?"

@@ -1,6 +1,5 @@
 """What one block sends back from a round, and how the blocks' parts add up."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -36,16 +35,14 @@ def _add_rows(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
             target[f] += source[f]
 
 
-def add_up(parts: Iterable[Part]) -> np.ndarray:
-    """The whole table. The first part's array may be reused for it."""
-    remaining = iter(parts)
-    height, rows, values = next(remaining)
-    table = values
-    if len(rows) < height:
+def added(table: np.ndarray | None, part: Part) -> np.ndarray:
+    """The whole table with the part added, in place. Without a table, the part's may be reused."""
+    height, rows, values = part
+    if table is None:
+        if len(rows) == height:
+            return values
         table = np.zeros((height, values.shape[1]), values.dtype)
-        table[rows] = values
-    for part in remaining:
-        _add_rows(table, part.rows, part.values)
+    _add_rows(table, rows, values)
     return table
 
 

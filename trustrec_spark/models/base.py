@@ -10,10 +10,10 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DoubleType, FloatType, LongType, StructField, StructType
 
-from trustrec_spark.columns import column, quoted
+from trustrec_spark.columns import column, quoted, type_of
 from trustrec_spark.engine import item_lists, transport
 from trustrec_spark.engine.dataset import PackedRatings, Source, packed
-from trustrec_spark.engine.ids import as_id, inner_type, type_of, wider
+from trustrec_spark.engine.ids import as_id, inner_type, wider
 from trustrec_spark.engine.lists import Request, top_lists
 from trustrec_spark.engine.predictions import predictions
 from trustrec_spark.engine.scoring import Scorer

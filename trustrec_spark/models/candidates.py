@@ -7,8 +7,9 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.columns import require_columns
 from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.ids import as_id, type_of
+from trustrec_spark.engine.ids import as_id
 from trustrec_spark.engine.lists import Rules
 from trustrec_spark.engine.transport import array_of, collect_table, places_of
 from trustrec_spark.errors import ConfigError, InputError
@@ -46,8 +47,10 @@ class Candidates:
             if frame is not None:
                 role = f"`{name}` rows"
                 item = as_id(frame, _named(frame, item_column, "item"), role, data.item_type)
-                has_category = name == "categories" and type_of(frame, "category", role)
-                category = (F.col("category") if has_category else F.lit(None)).cast("string")
+                category = F.lit(None).cast("string")
+                if name == "categories":
+                    require_columns(frame, role, "category")
+                    category = F.col("category").cast("string")
                 frames.append(
                     frame.select(
                         F.lit(name).alias("frame"), item.alias("item"), category.alias("category")

@@ -7,9 +7,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
-from trustrec_spark.columns import column, quoted
+from trustrec_spark.columns import column, has_column, quoted, type_of
 from trustrec_spark.engine.dataset import PackedRatings, Source, packed
-from trustrec_spark.engine.ids import as_id, type_of, wider
+from trustrec_spark.engine.ids import as_id, wider
 from trustrec_spark.errors import InputError
 from trustrec_spark.models.params import RecommenderParams
 from trustrec_spark.preferences.repeats import latest_ratings
@@ -30,7 +30,9 @@ def source_of(
     if trust is not None:
         for side in ("truster", "trustee"):
             user_type = wider(user_type, type_of(trust, side, "trust edges"))
-        weight = _number(trust, "weight", "trust edges") if _has(trust, "weight") else F.lit(1.0)
+        weight = (
+            _number(trust, "weight", "trust edges") if has_column(trust, "weight") else F.lit(1.0)
+        )
         ends = (
             as_id(trust, side, "trust edges", user_type).alias(side)
             for side in ("truster", "trustee")
@@ -40,7 +42,8 @@ def source_of(
         as_id(ratings, user, "ratings", user_type).alias("user"),
         as_id(ratings, item, "ratings", item_type).alias("item"),
         (_number(ratings, rating, "ratings") if rating else F.lit(1.0)).alias("rating"),
-        *[F.col("timestamp").alias("timestamp")] * (bool(rating) and _has(ratings, "timestamp")),
+        *[F.col("timestamp").alias("timestamp")]
+        * (bool(rating) and has_column(ratings, "timestamp")),
     )
     return Source(rows, edges, user_type, item_type, interactions_only=not rating)
 
@@ -76,7 +79,7 @@ def merged_source(data: PackedRatings, added: Source) -> Source:
 
     new = (
         latest_ratings(added.ratings).drop("timestamp")
-        if _has(added.ratings, "timestamp")
+        if has_column(added.ratings, "timestamp")
         else added.ratings
     )
     return added._replace(
@@ -84,10 +87,6 @@ def merged_source(data: PackedRatings, added: Source) -> Source:
         trust=newest(old.trust, added.trust, ["truster", "trustee"]),
         exact_bounds=(data.profile.scale.low, data.profile.scale.high),
     )
-
-
-def _has(frame: DataFrame, name: str) -> bool:
-    return name in (present.lower() for present in frame.columns)
 
 
 def _number(frame: DataFrame, name: str, role: str) -> Column:

@@ -55,17 +55,11 @@ class TrustSVD(TrustSVDParams, Recommender):
         settings = Settings(*map(self.setting, names), seed)  # type: ignore[call-arg]
         objectives = self._objectives(data)
         _refuse_if_too_large(data, objectives, settings)
-        rounds: list[Round] = []
-
-        def on_round(finished: Round) -> None:
-            rounds.append(finished)
-            if self.onRound:
-                self.onRound(finished)
-
+        on_round = self.onRound or (lambda _: None)
         plan = Plan(
             self.setting("maxIter"), self.setting("stepSize"), self.setting("tol"), seed, on_round
         )
-        trained = train(data, self._starts(data, objectives, settings), plan)
+        trained, rounds = train(data, self._starts(data, objectives, settings), plan)
         checkpoint = Checkpoint(data.item_ids, data.trustee_ids, trained)
         return self.handed_to(TrustSVDModel(data, checkpoint, rounds))
 

@@ -1,6 +1,5 @@
 """The nightly refresh."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,9 +9,9 @@ from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark.config.loading import dump_config
 from trustrec_spark.config.schema import Config
-from trustrec_spark.errors import ConfigError
+from trustrec_spark.engine.training import Round
 from trustrec_spark.evaluation.metrics import Metric, find
-from trustrec_spark.inputs.load import load_inputs
+from trustrec_spark.inputs.load import as_moment, load_inputs
 from trustrec_spark.pipeline import gate, outputs
 from trustrec_spark.pipeline.assessment import assess, trained, unassessed, with_fallback
 from trustrec_spark.pipeline.estimators import estimator
@@ -45,7 +44,7 @@ def run(
     progress: Progress | None = None,
 ) -> RunResult:
     """Train, evaluate and publish. Raises GateError if the run is recorded but not published."""
-    warehouse, moment = Warehouse(spark, config), _moment(as_of)
+    warehouse, moment = Warehouse(spark, config), as_moment(as_of)
     if run_id and (done := warehouse.resume(run_id)):
         return RunResult(done, warehouse, already_published=True)
     with ExitStack() as afterwards, warehouse.begin(run_id, dump_config(config), moment) as attempt:
@@ -66,6 +65,10 @@ def _stages(
 ) -> None:
     stage, record, settings = progress.stage, attempt.record, config.evaluation
     record.stage_seconds = progress.seconds = {}
+
+    def on_round(done: Round) -> None:
+        progress.update(f"{done.objective} round {done.index}, loss {done.loss:.5g}")
+
     with ExitStack() as held:
         with stage("read"):
             inputs = held.enter_context(load_inputs(spark, config, as_of))
@@ -76,23 +79,22 @@ def _stages(
                 split = feedback.choose_split(settings.split, settings.holdout, settings.seed)
                 hold_out = held_briefly.enter_context(feedback.hold_out(split))
                 start = choose_start(attempt.warehouse, feedback, split)
-            assessment, rounds = unassessed(feedback), _Rounds(progress)
+            assessment, rounds = unassessed(feedback), []
             if hold_out.usable:
                 with stage("train"):
-                    fitting = trained(feedback, hold_out, start.hold_out, rounds.of("hold-out"))
+                    fitting = trained(feedback, hold_out, start.hold_out, on_round)
                     models = held_briefly.enter_context(fitting)
+                    rounds += _curve("hold-out", models.models[config.model.name])
                 with stage("evaluate"):
                     assessment = assess(feedback, hold_out, models)
                     result.metrics = assessment.metrics
         with stage("continue"):
             derived = held.enter_context(feedback.derived())
-            warm = {
-                "warmStart": start.final or assessment.checkpoint,
-                "onRound": rounds.of("final"),
-            }
+            warm = {"warmStart": start.final or assessment.checkpoint, "onRound": on_round}
             final = estimator(config.model.name, config, inputs, **warm)
             model = final.fitPacked(held.enter_context(final.packed(derived.rows)))
             model = with_fallback(config.model.name, model, assessment.fallback)
+            rounds += _curve("final", model)
         with stage("write"):
             stored = outputs.write(attempt, outputs.tables(feedback, derived, model, assessment))
         with stage("check"):
@@ -106,7 +108,7 @@ def _stages(
                 "light_history": settings.light_history,
                 "start": start.description,
                 "lineage": start.lineage.to_json(),
-                "rounds": rounds.log,
+                "rounds": rounds,
                 "fallback": assessment.fallback,
                 "users": {row.source: row["count"] for row in sorted(firsts.collect())},
                 "notes": inputs.notes,
@@ -115,19 +117,12 @@ def _stages(
         gate.decide(attempt, evidence, config.gate, force)
 
 
-class _Rounds:
-    """Shows training rounds as they end, and keeps them for the report's curve."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self.log: list[dict[str, Any]] = []
-
-    def of(self, fit: str) -> Callable[[Any], None]:
-        def ended(done: Any) -> None:
-            self.log.append({"fit": fit, "objective": done.objective, "loss": float(done.loss)})
-            self._progress.update(f"{done.objective} round {done.index}, loss {done.loss:.5g}")
-
-        return ended
+def _curve(fit: str, model: Any) -> list[dict[str, Any]]:
+    """The training rounds, as the report draws them."""
+    return [
+        {"fit": fit, "objective": done.objective, "loss": float(done.loss)}
+        for done in model.summary.rounds
+    ]
 
 
 def _evidence(feedback: Feedback, lists: DataFrame, metrics: list[Metric]) -> gate.Evidence:
@@ -144,10 +139,3 @@ def _evidence(feedback: Feedback, lists: DataFrame, metrics: list[Metric]) -> ga
 def _track(config: Config, result: RunResult) -> None:
     values = {f"{row.model}.{row.segment}.{row.metric}": row.value for row in result.metrics}
     log_run(config.mlflow, result.record, values)
-
-
-def _moment(as_of: datetime | str | None) -> datetime | None:
-    try:
-        return datetime.fromisoformat(as_of) if isinstance(as_of, str) else as_of
-    except ValueError:
-        raise ConfigError(f"--as-of takes a time like 2024-01-31T02:00, not {as_of!r}.") from None

@@ -13,15 +13,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 
+from trustrec_spark.engine.platform import map_batches
 from trustrec_spark.errors import ConfigError
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
 
 Kind = Literal["ratings", "events", "trust"]
 
@@ -82,7 +81,7 @@ class Synthetic:
                     yield self._chunk(kind, rows, chunk)
 
         partitions = min(self._chunks, max(2, rows // 1_000_000))
-        return spark.range(0, self._chunks, 1, partitions).mapInArrow(generate, SCHEMAS[kind])
+        return map_batches(spark.range(0, self._chunks, 1, partitions), generate, SCHEMAS[kind])
 
     def table(self, kind: Kind, rows: int) -> pa.Table:
         """The same rows as `frame`, made in this process without Spark."""

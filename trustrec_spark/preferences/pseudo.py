@@ -10,15 +10,10 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
+from trustrec_spark.columns import has_column, require_columns
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.preferences.quality import with_quality
-from trustrec_spark.preferences.values import (
-    finite,
-    has_column,
-    require_columns,
-    seconds,
-    tag_list,
-)
+from trustrec_spark.preferences.values import finite, seconds, tag_list
 
 _DAY = 86_400.0
 _WANTED = "_wanted"  # a pair is returned only if this is true for all its events

@@ -3,7 +3,8 @@
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.preferences.values import finite, has_column
+from trustrec_spark.columns import has_column
+from trustrec_spark.preferences.values import finite
 from trustrec_spark.preferences.weighted import votes_per_item, weigh_items
 
 

@@ -3,7 +3,8 @@
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
 
-from trustrec_spark.preferences.values import has_column, seconds
+from trustrec_spark.columns import has_column
+from trustrec_spark.preferences.values import seconds
 
 
 def latest_ratings(ratings: DataFrame) -> DataFrame:

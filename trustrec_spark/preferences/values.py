@@ -6,22 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from trustrec_spark.errors import InputError
-
-
-def has_column(frame: DataFrame, name: str) -> bool:
-    return name in map(str.lower, frame.columns)
-
-
-def type_of(frame: DataFrame, name: str) -> T.DataType:
-    return next(field.dataType for field in frame.schema if field.name.lower() == name)
-
-
-def require_columns(frame: DataFrame, what: str, *names: str) -> None:
-    if missing := [name for name in names if not has_column(frame, name)]:
-        raise InputError(
-            f"The {what} have no column `{missing[0]}`. Their columns: {', '.join(frame.columns)}."
-        )
+from trustrec_spark.columns import has_column, type_of
 
 
 def finite(number: Column) -> Column:

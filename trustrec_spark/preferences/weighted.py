@@ -12,9 +12,10 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.columns import has_column, require_columns
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.preferences.repeats import latest_ratings
-from trustrec_spark.preferences.values import finite, has_column, require_columns
+from trustrec_spark.preferences.values import finite
 
 
 def weighted_ratings(

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from trustrec_spark.columns import column
+from trustrec_spark.engine.platform import map_batches
 
 NESTED = (T.ArrayType, T.MapType, T.StructType)
 
@@ -31,6 +32,6 @@ def arrow_pieces(rows: DataFrame) -> Iterator[pa.Table]:
 
     # mapInArrow would read a dot in a column's name as a path into a struct.
     numbered = rows.toDF(*(f"c{position}" for position in range(len(rows.columns))))
-    pieces = numbered.mapInArrow(pack, "piece binary")  # type: ignore[arg-type]
+    pieces = map_batches(numbered, pack, "piece binary")
     for row in pieces.toLocalIterator():
         yield pa.ipc.open_stream(pa.py_buffer(row[0])).read_all().rename_columns(rows.columns)
