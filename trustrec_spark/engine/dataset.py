@@ -20,7 +20,6 @@ from trustrec_spark.engine.transport import array_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.profile import Profile
 
-_EDGE_SIZE = 3  # in ratings: an edge brings the trustee's items along
 MOST_ITEMS = 20_000_000
 
 
@@ -117,15 +116,17 @@ class Source(NamedTuple):
 def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]:
     """The result stays valid after the block, though it may then be slower to use."""
     items = _count_items(source.ratings)
-    trust, edges, edge_bytes = _sound_edges(source.trust)
-    size = pc.sum(items["rows"]).as_py() + _EDGE_SIZE * edges
-    count, on_driver = placement.plan(source.ratings.sparkSession, size, len(items), blocks)
+    graph = _sound_edges(source.trust)
+    ratings = source.ratings.withColumn("rating", F.col("rating").cast("float"))
+    counts = placement.Counts(
+        pc.sum(items["rows"]).as_py(), len(items), graph.edges, graph.trustees
+    )
+    count, on_driver = placement.plan(ratings.sparkSession, counts, blocks)
     item_ids = transport.sorted_distinct(array_of(items, "item"))
     layout = packing.Layout(count, item_ids, array_of(items, "no_user")[:0])
-    ratings = source.ratings.withColumn("rating", F.col("rating").cast("float"))
     senders = [placement.Sender(ratings, packing.rating_letters, pc.sum(items["bytes"]).as_py())]
-    if trust is not None:
-        senders.append(placement.Sender(trust, packing.trust_letters, edge_bytes))
+    if graph.rows is not None:
+        senders.append(placement.Sender(graph.rows, packing.trust_letters, graph.size))
     exact = {float(np.float32(bound)): bound for bound in source.exact_bounds}
     low, high = pc.min(items["low"]).as_py(), pc.max(items["high"]).as_py()
 
@@ -135,7 +136,7 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
         else placement.on_executors(senders, layout)
     ) as placed:
         found = census.take(placed, len(item_ids), (exact.get(low, low), exact.get(high, high)))
-        scale = found.profile.scale if edges else None
+        scale = found.profile.scale if graph.edges else None
         yield PackedRatings(
             replace(placed, checksums=found.checksums, scale=scale),
             source.user_type,
@@ -184,19 +185,29 @@ def _count_items(ratings: DataFrame) -> pa.Table:
     return items
 
 
-def _sound_edges(trust: DataFrame | None) -> tuple[DataFrame | None, int, int]:
-    """Without self-loops and weights of zero or less; how many those are, and their bytes."""
+class _Graph(NamedTuple):
+    rows: DataFrame | None = None
+    edges: int = 0
+    trustees: int = 0  # about
+    size: int = 0  # in bytes
+
+
+def _sound_edges(trust: DataFrame | None) -> _Graph:
+    """Without self-loops and weights of zero or less."""
     if trust is None:
-        return None, 0, 0
+        return _Graph()
     sound = (F.col("weight") > 0) & (F.col("truster") != F.col("trustee"))
     known = F.col("truster").isNotNull() & F.col("trustee").isNotNull() & (F.abs("weight") < 1e15)
-    size = F.sum(bytes_of(trust, "truster") + bytes_of(trust, "trustee") + 8)
-    rows, complete, edges, size = trust.agg(
-        F.count("*"), F.count(F.when(known, 1)), F.count(F.when(sound, 1)), size
+    rows, complete, edges, trustees, size = trust.agg(
+        F.count("*"),
+        F.count(F.when(known, 1)),
+        F.count(F.when(sound, 1)),
+        F.approx_count_distinct("trustee", 0.2),
+        F.sum(bytes_of(trust, "truster") + bytes_of(trust, "trustee") + 8),
     ).collect()[0]
     if complete < rows:
         raise InputError(
             f"{rows - complete:,} of the {rows:,} trust edges lack an id or a finite weight. "
             "Filter them out."
         )
-    return (trust.where(sound) if edges else None), edges, size
+    return _Graph(trust.where(sound), edges, trustees, size) if edges else _Graph()

@@ -91,7 +91,9 @@ def _block_lists(
         typical = scorer.queries(
             block.take(users[:: len(users) // _TYPICAL_USERS + 1][: scorer.strip])
         )
-        catalogue = catalogue_of(scorer.item_vectors(), typical.vectors, *request.rules[:3])
+        catalogue = catalogue_of(
+            scorer.item_vectors(), typical.vectors, *request.rules[:3], scorer.ceilings()
+        )
         for start in range(0, len(users), size):
             strip = users[start : start + size]
             sources = np.where(has_history[strip], 0, np.where(members is served, 1, 2))

@@ -13,6 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark.engine import packing, transport
 from trustrec_spark.engine.blocks import Blocks, DriverBlocks, ExecutorBlocks
+from trustrec_spark.engine.census import MOST_TRUSTEES
 from trustrec_spark.engine.platform import (
     Shared,
     cached,
@@ -26,13 +27,15 @@ from trustrec_spark.engine.transport import HEAD, LETTERS, Letter
 from trustrec_spark.errors import ConfigError
 
 # Sizes are in ratings.
+_EDGE_SIZE = 3  # in a block, since an edge brings the trustee's items along
 _TINY = 1_000_000  # a round on it takes less than Spark needs to start a job
-# A round through Spark moves about 3 KB for each item. Ratings that take less room than that come
-# to the driver once instead, if it has the cores to be done with them sooner.
+# A round through Spark moves about 3 KB for each item, and 1 KB for each trusted user. Rows that
+# take less room come to the driver once instead, if it has the cores to be done with them sooner.
 _ON_DRIVER_PER_ITEM, _ON_DRIVER_PER_ITEM_AND_CORE = 400, 200
+_TRUSTEES_PER_ITEM = 3
 _MOST_ON_DRIVER = 50_000_000
 _SMALLEST_BLOCK = 250_000
-_USUAL_BLOCK = 5_000_000
+_USUAL_BLOCK = 10_000_000
 _LARGEST_BLOCK = 100_000_000  # a Spark row holds 2 GB
 
 
@@ -42,17 +45,27 @@ class Sender(NamedTuple):
     size: int  # in bytes
 
 
-def plan(spark: SparkSession, size: int, items: int, wanted: int | None) -> tuple[int, bool]:
+class Counts(NamedTuple):
+    ratings: int
+    items: int
+    edges: int
+    trustees: int
+
+
+def plan(spark: SparkSession, counts: Counts, wanted: int | None) -> tuple[int, bool]:
     """The number of blocks, and whether the driver keeps them.
 
     Whole waves of tasks, as few as memory allows: each block returns item rows every round.
     """
+    size = counts.ratings + _EDGE_SIZE * counts.edges
     if size <= _TINY and wanted in (None, 1):
         return 1, True
     if wanted is None:
         cores = driver_cores(spark)
         per_item = min(_ON_DRIVER_PER_ITEM, _ON_DRIVER_PER_ITEM_AND_CORE * cores)
-        on_driver = size <= min(per_item * items, _MOST_ON_DRIVER)
+        items = counts.items + min(counts.trustees, MOST_TRUSTEES) // _TRUSTEES_PER_ITEM
+        rows = counts.ratings + counts.edges
+        on_driver = rows <= min(per_item * items, _MOST_ON_DRIVER)
         slots = cores if on_driver else task_slots(spark)
         waves = -(-size // (slots * _USUAL_BLOCK))
         return max(2, min(slots * waves, size // _SMALLEST_BLOCK)), on_driver

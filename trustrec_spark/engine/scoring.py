@@ -37,6 +37,10 @@ class Scorer(ABC):
     def queries(self, block: Block) -> Queries:
         """For all users of the block; each has a history or, with `uses_trust`, trusts someone."""
 
+    def ceilings(self) -> np.ndarray | None:
+        """For each item, a bound on its scores that is tighter than its norm, if there is one."""
+        return None
+
     def reasons(self, block: Block, listed: np.ndarray, most: int) -> Reasons:
         """Scores that are no sum over the user's items and edges have none."""
         return no_reasons(listed.size, most)
@@ -54,6 +58,9 @@ class SameForAll(Scorer):
 
     def item_vectors(self) -> np.ndarray:
         return pad_columns(self.scores[:, None])
+
+    def ceilings(self) -> np.ndarray:
+        return self.scores  # by their norms, the most negative scores would be looked at first
 
     def queries(self, block: Block) -> Queries:
         return Queries(pad_columns(np.ones((len(block), 1))))

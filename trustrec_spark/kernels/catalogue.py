@@ -28,13 +28,17 @@ def catalogue_of(
     allowed: np.ndarray | None = None,
     categories: np.ndarray | None = None,
     cap: int | None = None,
+    ceilings: np.ndarray | None = None,
 ) -> Catalogue:
-    """The typical queries only decide how soon top-N stops, never what it finds."""
+    """The typical queries only decide how soon top-N stops, never what it finds.
+
+    `ceilings` take the norms' place: the most that each item scores with a query of norm 1.
+    """
     basis = np.eye(vectors.shape[1])
-    if len(typical_queries) >= _FEWEST_QUERIES:
+    if len(typical_queries) >= _FEWEST_QUERIES and ceilings is None:
         basis = _balanced_basis(typical_queries, vectors)
     turned = vectors @ basis.astype(np.float32)
-    norms = norms_of(turned)
+    norms = norms_of(turned) if ceilings is None else ceilings.astype(np.float32)
     items = np.arange(len(vectors)) if allowed is None else np.flatnonzero(allowed)
     items = items[np.argsort(-norms[items], kind="stable")].astype(np.int32)
     positions = np.full(len(vectors), -1, np.int32)

@@ -5,6 +5,7 @@ checks and scalar tails that cost more than the work, so rows are padded to whol
 kernels step through them explicitly. LLVM maps the type to AVX-512, AVX2 or NEON.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -25,6 +26,13 @@ _FLAGS = ("contract",)
 
 def padded(width: int) -> int:
     return -(-width // LANES) * LANES
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """float32, starting on a cache line, so that no load of whole lanes straddles two."""
+    size = math.prod(shape)
+    room = np.zeros(size + LANES, np.float32)
+    return room[-room.ctypes.data // 4 % LANES :][:size].reshape(shape)
 
 
 def pad_columns(matrix: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trustrec_spark.kernels.jit import kernel
+from trustrec_spark.kernels.lanes import aligned_zeros
 from trustrec_spark.kernels.users import Sums, Terms, Users, sweep, workspace
 
 TRAINING_TOLERANCE = 1e-3  # of a user's solve: the fall of the squared residual
@@ -68,7 +69,7 @@ def _sums(slots: np.ndarray, items: int, users: int, terms: Terms) -> Sums:
     width, training = terms.q.shape[1], len(slots) > 0
     return Sums(
         slots,
-        items=np.zeros((items, (4 if len(terms.y) else 3) * width), np.float32),
+        items=aligned_zeros((items, (4 if len(terms.y) else 3) * width)),
         item_weights=np.zeros(items, np.float32),
         trustees=np.zeros((len(terms.w) * training, width + 2), np.float32),
         variances=np.zeros((users if len(terms.q_variance) else 0, width), np.float32),

@@ -16,7 +16,17 @@ from typing import NamedTuple
 import numpy as np
 
 from trustrec_spark.kernels.jit import inner, kernel
-from trustrec_spark.kernels.lanes import LANES, add_to, dot, load, prefetch, splat, store, total
+from trustrec_spark.kernels.lanes import (
+    LANES,
+    add_to,
+    aligned_zeros,
+    dot,
+    load,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from trustrec_spark.kernels.sparse import Rows
 
 # A given λ is per rating, as in ALS. These are added to each count, or rare rows would overfit.
@@ -77,8 +87,8 @@ class Workspace(NamedTuple):
 
 def workspace(users: Users, width: int) -> Workspace:
     longest = int((users.history.lengths + users.trust.lengths).max(initial=0))
-    shapes = (longest, width), longest, longest, (12, width)
-    return Workspace(*(np.zeros(shape, np.float32) for shape in shapes))
+    shapes = (longest, width), (longest,), (longest,), (12, width)
+    return Workspace(*map(aligned_zeros, shapes))
 
 
 @inner
