@@ -20,7 +20,7 @@ from surprise import Dataset, Reader, SVDpp
 
 from trustrec_spark import TrustSVD
 from trustrec_spark.engine import census, packing
-from trustrec_spark.engine.blocks import Blocks
+from trustrec_spark.engine.blocks import DriverBlocks
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.kernels import users
 from trustrec_spark.kernels.catalogue import catalogue_of
@@ -33,7 +33,7 @@ def one_block(ratings: pa.Table) -> PackedRatings:
     block = packing.build_block(
         packing.rating_letters(ratings, 1), packing.Layout(1, items, items[:0])
     )
-    blocks = Blocks(None, 1, local=block)
+    blocks = DriverBlocks(spark=None, count=1, blocks=[block])
     found = census.take(blocks, len(items), (1.0, 5.0))
     return PackedRatings(blocks, None, None, items, found.trustee_ids, found.profile, False)
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from trustrec_spark.engine import census, packing
-from trustrec_spark.engine.blocks import Blocks
+from trustrec_spark.engine.blocks import DriverBlocks
 from trustrec_spark.engine.dataset import PackedRatings
 
 USERS, ITEMS = 14, 9
@@ -29,7 +29,8 @@ def tiny():
         *packing.trust_letters(table(trust, "truster", "trustee", "weight"), 1),
     ]
     ids = pa.array(range(ITEMS))
-    blocks = Blocks(None, 1, local=packing.build_block(letters, packing.Layout(1, ids, ids[:0])))
+    block = packing.build_block(letters, packing.Layout(1, ids, ids[:0]))
+    blocks = DriverBlocks(spark=None, count=1, blocks=[block])
     found = census.take(blocks, ITEMS, (1.0, 5.0))
     blocks = replace(blocks, scale=found.profile.scale)
     return (

@@ -56,6 +56,18 @@ def test_lists_equal_brute_force(seed, users, items, n, cap, with_bonus):
         assert lists.scores[user, filled].tolist() == scores[user, expected].tolist()
 
 
+@pytest.mark.parametrize("shift", [0, -9])
+def test_scores_as_their_own_ceilings_give_the_same_lists(shift):
+    rng = np.random.default_rng(2)
+    scores, seen = rng.integers(-7, 3, 900) + shift, rng.random((300, 900)) < rng.random((300, 1))
+    queries = pad_columns(np.ones((300, 1)))
+    catalogue = catalogue_of(pad_columns(scores[:, None]), queries, ceilings=scores)
+    lists = top_n(queries, catalogue, 20, from_matrix(csr_matrix(seen)))
+    for user in range(0, 300, 10):
+        expected = brute_force(scores, seen[user], 20, None, None)
+        assert lists.items[user, : len(expected)].tolist() == expected
+
+
 @pytest.mark.parametrize("typical", [slice(0), slice(None)])
 def test_a_list_is_the_same_to_the_bit_alone_or_among_others(typical):
     rng = np.random.default_rng(1)

@@ -17,7 +17,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.engine import summing, transport
 from trustrec_spark.engine.block import Block, Shelves
 from trustrec_spark.engine.packing import shelf_letters, shelves_of
-from trustrec_spark.engine.platform import Shared, driver_cores, pinned
+from trustrec_spark.engine.platform import Shared, pinned
 from trustrec_spark.engine.summing import Key, Summed, Work
 from trustrec_spark.engine.transport import LETTERS, QUERIES, SHELVES, Letter, batch_of
 from trustrec_spark.errors import InputError
@@ -144,6 +144,7 @@ class DriverBlocks(Blocks):
     """Blocks small enough to be summed on the driver, and to go to tasks with the item side."""
 
     blocks: list[Block]
+    cores: int = 1
 
     def sum(
         self, work: Work[T, Key, R], value: T, size: int = 0, shelves: bool = False
@@ -153,7 +154,7 @@ class DriverBlocks(Blocks):
             blocks = [block.without_trust() for block in blocks]
         elif shelves:
             blocks = [block.with_shelves(self._shelves) for block in blocks]
-        return summing.on_driver(blocks, work, value, driver_cores(self.spark))
+        return summing.on_driver(blocks, work, value, self.cores)
 
     def _mail(self, shelves: bool) -> tuple[DataFrame, _Opener]:
         opener = _Opener(self.ignore_trust, (), self._pickled, self._shelves if shelves else ())

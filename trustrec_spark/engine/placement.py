@@ -79,14 +79,15 @@ def plan(spark: SparkSession, counts: Counts, wanted: int | None) -> tuple[int, 
 
 def on_driver(senders: list[Sender], layout: packing.Layout) -> Blocks:
     spark, mail = senders[0].rows.sparkSession, defaultdict(list)
-    with ThreadPoolExecutor(driver_cores(spark)) as pool:
+    cores = driver_cores(spark)
+    with ThreadPoolExecutor(cores) as pool:
         for sender in senders:
             for letter in _fetched(sender, layout.blocks, pool):
                 mail[letter.block].append(letter)
         blocks = pool.map(
             lambda number: packing.build_block(mail.pop(number, ()), layout), range(layout.blocks)
         )
-        return DriverBlocks(spark=spark, count=layout.blocks, blocks=list(blocks))
+        return DriverBlocks(spark=spark, count=layout.blocks, blocks=list(blocks), cores=cores)
 
 
 def _fetched(sender: Sender, blocks: int, pool: ThreadPoolExecutor) -> Iterator[Letter]:
