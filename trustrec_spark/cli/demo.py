@@ -1,4 +1,7 @@
+import os
 import shlex
+import shutil
+import sys
 from datetime import datetime
 from pathlib import Path
 
@@ -25,4 +28,6 @@ def command(folder: Path) -> None:
     page.save(folder / "report.html")
     click.echo(sample_lines(page.samples))
     click.echo(f"\nThe report: {folder / 'report.html'}")
-    click.echo(f"Try next:   trustrec show {shlex.quote(str(path))} --user 42")
+    # After `make demo`, the command is not on the PATH.
+    program = "trustrec" if shutil.which("trustrec") else os.path.relpath(sys.argv[0])
+    click.echo(f"Try next:   {shlex.join([program, 'show', str(path), '--user', '42'])}")

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+_SECONDS_BETWEEN_LINES = 5.0
+
 
 class Progress:
     """Reports stages on standard error, and keeps the seconds that each took."""
@@ -17,11 +19,13 @@ class Progress:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._status: Status | None = None
         self._stage = ""
+        self._next_line = 0.0
         self.seconds: dict[str, float] = {}
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         self._stage, start = name, time.perf_counter()
+        self._next_line = start
         if self._console.is_interactive and not self._console.is_jupyter:
             self._status = self._console.status(name)
             self._status.start()
@@ -40,10 +44,11 @@ class Progress:
             self.say(f"{name}: done in {self.seconds[name]:.1f} s")
 
     def update(self, text: str) -> None:
-        """Where the current stage stands. On a terminal, the next update replaces it."""
+        """Where the current stage stands. A terminal shows every update, and a log only a few."""
         if self._status:
             self._status.update(Text(f"{self._stage}: {text}"))
-        else:
+        elif (now := time.perf_counter()) >= self._next_line:
+            self._next_line = now + _SECONDS_BETWEEN_LINES
             self.say(f"{self._stage}: {text}")
 
     def say(self, text: str) -> None:

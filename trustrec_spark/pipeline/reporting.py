@@ -52,7 +52,7 @@ def as_dicts(rows: DataFrame) -> list[dict[str, Any]]:
 
 
 def add_names(warehouse: Warehouse, record: RunRecord, rows: list[dict[str, Any]]) -> None:
-    """Gives each row, and each of its reasons, the `name` of its item, or else the id as text."""
+    """Gives each row, and each of its reasons, the `name` of its item, or else its id."""
     entries = [entry for row in rows for entry in (row, *(row.get("reason_items") or []))]
     names = {}
     if ITEM_NAMES in record.tables:
@@ -60,7 +60,8 @@ def add_names(warehouse: Warehouse, record: RunRecord, rows: list[dict[str, Any]
         known = warehouse.read(ITEM_NAMES, record).where(wanted).select("item", "name")
         names = {row.item: row["name"] for row in known.collect()}
     for entry in entries:
-        entry["name"] = names.get(entry["item"]) or str(entry["item"])
+        item = entry["item"]
+        entry["name"] = names.get(item) or (item if isinstance(item, str) else f"item {item}")
 
 
 def _chosen_run(warehouse: Warehouse, run_id: str | None) -> RunRecord | None:
