@@ -88,6 +88,13 @@ print(local_memory_mb())' 2>/dev/null); then
     unless_set spark.driver.memory "${memory}m"
   fi
   unless_set spark.ui.enabled false
+elif [[ $master == yarn || $master == k8s://* ]]; then
+  # Python lives in a container's overhead, and Spark's default is too small for one block.
+  for side in driver executor; do
+    [[ ${options[*]:-} == *spark.$side.memoryOverheadFactor=* ]] ||
+      [[ -n $(site_setting "spark.$side.memoryOverheadFactor") ]] ||
+      unless_set "spark.$side.memoryOverhead" 2g
+  done
 fi
 unless_set spark.driver.defaultJavaOptions "$java_options"
 

@@ -29,7 +29,7 @@ def peaks(processes: list[psutil.Process]) -> int:
     return largest
 
 
-def measure(case: str, ratings: DataFrame, trust: DataFrame | None = None) -> None:
+def measure(case: str, ratings: DataFrame, trust: DataFrame | None = None, **params: int) -> None:
     def memory() -> tuple[int, int]:
         children = psutil.Process().children(recursive=True)
         workers = [
@@ -40,7 +40,7 @@ def measure(case: str, ratings: DataFrame, trust: DataFrame | None = None) -> No
         return peaks([psutil.Process()]), peaks(workers)
 
     memory()
-    fit, model = timed(lambda: TrustSVD(trust=trust).fit(ratings))
+    fit, model = timed(lambda: TrustSVD(trust=trust, **params).fit(ratings))
     top, _ = timed(lambda: compute(model.recommendForAllUsers(K)))
     summary = model.summary
     rounds = max(each.index for each in summary.rounds)
@@ -49,6 +49,7 @@ def measure(case: str, ratings: DataFrame, trust: DataFrame | None = None) -> No
         case,
         size,
         rounds,
+        f"{sum(each.seconds for each in summary.rounds if each.index == rounds):.1f} s",
         f"{fit:.0f} s",
         f"{top:.1f} s",
         f"{(fit + top) / summary.ratings * 1e6:.2f}",
@@ -82,6 +83,7 @@ def main() -> None:
                 "Case",
                 "Ratings × users × items",
                 "Rounds",
+                "The last round",
                 "Fit",
                 "Top-10",
                 "µs per rating",
@@ -91,6 +93,7 @@ def main() -> None:
         )
         if "10m" in cases:
             measure("10 million", usual)
+            measure("10 million, rounds in the tasks", usual, numUserBlocks=2)
         if "100m" in cases:
             measure("100 million", generated("100m", 100_000_000, 2_000_000, 30_000))
         if "skew" in cases:
@@ -103,10 +106,9 @@ def main() -> None:
             everything = spark.range(1_000_000).selectExpr(
                 "if(id % 2 = 0, -1, id % 200000) AS user", "id AS item", "3D AS rating"
             )
-            measure(
-                "A million items; a user with 500,000",
-                generated("items", 10_000_000, 200_000, 1_000_000).union(everything),
-            )
+            wide = generated("items", 10_000_000, 200_000, 1_000_000).union(everything)
+            measure("A million items; a user with 500,000", wide)
+            measure("The same, two rounds in the tasks", wide, numUserBlocks=2, maxIter=2)
 
 
 if __name__ == "__main__":

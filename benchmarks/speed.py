@@ -4,11 +4,13 @@ Every timing starts from Parquet and ends with every output row computed. Run it
 """
 
 import argparse
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import als_job
@@ -23,16 +25,35 @@ from trustrec_spark.config.loading import load_config
 from trustrec_spark.evaluation.metrics import find
 from trustrec_spark.pipeline.run import run
 
+TRUSTREC = Path(sys.executable).with_name("trustrec")
+SUBMIT = Path(__file__).parents[1] / "spark-submit.sh"
+
 
 def versus(work: str, ours: float, theirs: float, note: str = "") -> None:
     row(work, f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}×", note)
 
 
-def our_job(data: Workload) -> tuple[float, str]:
+def fresh_job(data: Workload) -> Path:
     data.log()
     shutil.rmtree(data.folder / "warehouse", ignore_errors=True)
     config = data.folder / "job.toml"
     config.write_text('[ratings]\npath = "ratings"\n[warehouse]\npath = "warehouse"\n')
+    return config
+
+
+def started_anew(data: Workload) -> dict[str, float]:
+    """The job in a process of its own, with the start of Java and of the embedded catalog."""
+    commands = {"`trustrec run`": [TRUSTREC, "run"], "`spark-submit.sh`": [SUBMIT]}
+    environment = {name: value for name, value in os.environ.items() if "SPARK" not in name}
+    seconds = {}
+    for name, command in commands.items():
+        call = partial(subprocess.run, [*command, fresh_job(data)], env=environment)
+        seconds[name], _ = timed(partial(call, check=True, capture_output=True))
+    return seconds
+
+
+def our_job(data: Workload) -> tuple[float, str]:
+    config = fresh_job(data)
     seconds, result = timed(lambda: run(data.spark, load_config(config)))
     scores = (find(result.metrics, "trustsvd", name) for name in ("rmse", "ndcg"))
     stages = ", ".join(f"{name} {value:.1f}" for name, value in result.record.stage_seconds.items())
@@ -56,6 +77,13 @@ def against_als(data: Workload) -> None:
     ours = als_job.overall(evaluate(test, ranker.recommendForUserSubset(test, K)))
     ours |= als_job.overall(evaluate(known))
     job, job_note = our_job(data)
+    in_tasks = {
+        objective: timed(
+            partial(TrustSVD(objective=objective, rank=rank, numUserBlocks=2).fit, train)
+        )[0]
+        for objective, rank in (("rating", 32), ("ranking", 64))
+    }
+    anew = started_anew(data)
 
     als_rating, als_rater = timed(lambda: als_job.explicit(train, blocks))
     als_ranking, als_ranker = timed(lambda: als_job.implicit(train, blocks))
@@ -73,22 +101,12 @@ def against_als(data: Workload) -> None:
     )
     versus("Top-10 for all users", top, als_top)
     publishing, _ = timed(lambda: als_job.publish(data.log(), blocks, data.folder / "als"))
-    versus("The whole job", job, als_rating + als_ranking + assessing + publishing, job_note)
-
-
-def rating_fit(data: Workload) -> None:
-    """The closest race alone, with ALS run in full at both block counts."""
-    train, test = data.split()
-    als_job.explicit(train.where("user % 20 = 0"), 2, rounds=1)
-    ours, model = timed(lambda: TrustSVD(objective="rating", rank=32).fit(train))
-    error = als_job.overall(evaluate(model.predict(test).where("NOT fallback")))["rmse"]
-    header(["Work", "trustrec", "ALS", "Ratio", "RMSE, ours and ALS's"])
-    for blocks in (2, 10):
-        theirs, peer = timed(lambda blocks=blocks: als_job.explicit(train, blocks))  # type: ignore[misc]
-        their_error = als_job.overall(evaluate(peer.transform(test)))["rmse"]
-        versus(
-            f"Rating fit; ALS on {blocks} blocks", ours, theirs, f"{error:.4f}, {their_error:.4f}"
-        )
+    als_whole = als_rating + als_ranking + assessing + publishing
+    versus("The whole job", job, als_whole, job_note)
+    for name, seconds in anew.items():
+        versus(f"The whole job from {name}", seconds, als_whole)
+    versus("Rating fit, rounds in the tasks", in_tasks["rating"], als_rating)
+    versus("Ranking fit, rounds in the tasks", in_tasks["ranking"], als_ranking)
 
 
 def small(data: Workload) -> None:
@@ -190,21 +208,19 @@ def rest(data: Workload) -> None:
         "the default fit",
         lambda: compute(pseudo_ratings(events)),
     )
-    command = [str(Path(sys.executable).with_name("trustrec")), "--help"]
     report(
         "`trustrec --help`",
         "plain top-10",
-        lambda: subprocess.run(command, check=True, capture_output=True),
+        lambda: subprocess.run([TRUSTREC, "--help"], check=True, capture_output=True),
         3,
     )
 
 
 SECTIONS = {
     "als": against_als,
-    "rating": rating_fit,
     "small": small,
     "rest": rest,
-    "job": lambda data: print(*our_job(data)),
+    "job": lambda data: print(*our_job(data), started_anew(data)),
 }
 
 

@@ -130,6 +130,7 @@ def test_text_that_stops_being_utf8_after_the_sample(load):
         ("userId,movieId,rating\n1,2,3\n", "no column `user`. Its columns: 'userId', 'movieId'"),
         ("user,item,rating\n1,2,3,5\n", "more cells than the header"),
         ("user,item,rating\n1.09951E+12,2,3\n", "a spreadsheet has reformatted"),
+        ("user,item,rating\n1,2,3\n\uff11,4,3\n", "typed in wide digits"),
         ("user,item,rating\n", "has no rows"),
         ("", "has no rows"),
     ],

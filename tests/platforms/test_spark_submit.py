@@ -122,6 +122,11 @@ class TestClusterMode:
         assert "spark.pyspark.python=./environment/bin/python" in lines
         assert lines[-2:] == ["trustrec.toml", "--force"]
 
+    def test_containers_get_room_for_python_unless_the_user_sizes_them(self, record):
+        ended = record("--master", "yarn", "--conf", "spark.executor.memoryOverheadFactor=0.5")
+        overheads = [line for line in ended.stdout.splitlines() if "memoryOverhead=" in line]
+        assert overheads == ["spark.driver.memoryOverhead=2g"]
+
     @pytest.mark.parametrize(
         ("master", "report", "status", "expected"),
         [

@@ -59,7 +59,7 @@ def result_room(spark: SparkSession) -> int:
     heaps = [java.Runtime.getRuntime().maxMemory()]
     if not str(spark.sparkContext.master).startswith("local"):
         heaps.append(settings.getSizeAsMb("spark.executor.memory", "1g") << 20)
-    allowed = settings.getSizeAsMb("spark.driver.maxResultSize", "1g") << 20
+    allowed = settings.getSizeAsBytes("spark.driver.maxResultSize", "1g")
     # Spark holds a result several times over, and sizes are only estimated.
     return min(min(heaps) // 8, allowed // 2 or _LARGEST_RESULT, _LARGEST_RESULT)
 

@@ -13,7 +13,9 @@ from trustrec_spark.inputs.raw import Raw
 ROLES = {"user": "user", "truster": "user", "trustee": "user", "item": "item"}
 # Among integer ids these are what a tool wrote for a gap. Among other text they are ids.
 _GAP = r"(?i)^(nan|na|n/a|null|none|<na>|-?inf(inity)?|#[a-z/0]+[!?])$"
-_REFORMATTED = r"^(\d([.,]\d+)?[Ee]\+\d+|[1-9]\d{0,2}([,.\u00a0\u202f]\d{3})+)$"
+_ROUNDED, _GROUPED = r"\d([.,]\d+)?[Ee]\+\d+", r"[1-9]\d{0,2}([,.\u00a0\u202f]\d{3})+"
+_WIDE_DIGITS = r"\d*[\uff10-\uff19][\d\uff10-\uff19]*"
+_REFORMATTED = f"^({_ROUNDED}|{_GROUPED}|{_WIDE_DIGITS})$"
 
 
 def id_columns(raw: Raw) -> list[str]:
@@ -55,7 +57,7 @@ def id_type(raw: Raw, column: str) -> T.DataType:
             raise raw.error(
                 column,
                 "reformatted",
-                "an id that a spreadsheet has reformatted.\n"
+                "an id that a spreadsheet has reformatted, or that was typed in wide digits.\n"
                 "Export the column as text or, if the ids really look so, set text_ids = true.",
             )
         mixed = raw.found(column, "pointed") and raw.found(column, "integer")  # 7 is not 7.0
