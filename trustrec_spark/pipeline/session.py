@@ -30,7 +30,9 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 def spark_session(config: Config) -> Iterator[SparkSession]:
     """Only a session that this starts on its own is configured in full, and stopped at the end."""
     provided = {"SPARK_REMOTE", "SPARK_CONNECT_MODE_ENABLED", "DATABRICKS_RUNTIME_VERSION"}
-    if provided & set(os.environ) or SparkSession.getActiveSession():
+    if active := SparkSession.getActiveSession():
+        yield active  # on Connect, the builder would ask for its address again
+    elif provided & set(os.environ):
         yield SparkSession.builder.getOrCreate()
     elif "PYSPARK_GATEWAY_PORT" in os.environ:
         yield _submitted(config)
