@@ -23,7 +23,7 @@ from trustrec_spark.engine.platform import (
     result_room,
     task_slots,
 )
-from trustrec_spark.engine.transport import HEAD, LETTERS, Letter
+from trustrec_spark.engine.transport import BUFFERED_ROWS, HEAD, LETTERS, Letter
 from trustrec_spark.errors import ConfigError
 
 # Sizes are in ratings.
@@ -84,6 +84,7 @@ def on_driver(senders: list[Sender], layout: packing.Layout) -> Blocks:
         for sender in senders:
             for letter in _fetched(sender, layout.blocks, pool):
                 mail[letter.block].append(letter)
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what the plain rows took
         blocks = pool.map(
             lambda number: packing.build_block(mail.pop(number, ()), layout), range(layout.blocks)
         )
@@ -96,8 +97,10 @@ def _fetched(sender: Sender, blocks: int, pool: ThreadPoolExecutor) -> Iterator[
     if sender.size > result_room(sender.rows.sparkSession):
         return iter(transport.collected(transport.posted(sender.rows, write), sender.size))
     table = transport.collect_table(sender.rows)
-    parts = table.to_batches(transport.BUFFERED_ROWS) if table else ()
-    return chain(*pool.map(lambda part: list(write(pa.table(part))), parts))
+    if table is None:
+        return iter(())
+    parts = (table.slice(start, BUFFERED_ROWS) for start in range(0, len(table), BUFFERED_ROWS))
+    return chain(*pool.map(lambda part: list(write(part.combine_chunks())), parts))
 
 
 @contextmanager

@@ -79,16 +79,16 @@ def tables_of(
 
 
 def collect_table(frame: DataFrame) -> pa.Table | None:
-    """A small frame as Arrow, or None without rows."""
+    """A frame that fits the driver as Arrow, or None without rows."""
     if collects_arrow(frame):
         table = frame.toArrow()
-        return table.combine_chunks() if len(table) else None
+        return table if len(table) else None
 
     def pack(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (batch_of([Letter(0, 0, table)]) for table in tables_of(batches))
 
     tables = [letter.content for letter in collected(map_batches(frame, pack, LETTERS))]
-    return pa.concat_tables(tables).combine_chunks() if tables else None
+    return pa.concat_tables(tables) if tables else None
 
 
 def array_of(table: pa.Table, name: str) -> pa.Array:

@@ -106,7 +106,8 @@ def thinned(rows: Rows, keys: np.ndarray, hidden_share: np.ndarray, keep_hidden:
     size = 0
     for row in range(len(keys)):
         share = hidden_share[row]
-        for at in range(rows.starts[row], rows.starts[row + 1]):
+        is_left_out = share >= 1 and not keep_hidden  # as most rows of a mini-batch are
+        for at in range(rows.starts[row], 0 if is_left_out else rows.starts[row + 1]):
             hidden = share > 0 and _uniform(keys[row] + np.uint64(rows.columns[at])) < share
             if hidden == keep_hidden:
                 columns[size], values[size] = rows.columns[at], rows.values[at]
