@@ -34,6 +34,7 @@ _TINY = 1_000_000  # a round on it takes less than Spark needs to start a job
 _ON_DRIVER_PER_ITEM, _ON_DRIVER_PER_ITEM_AND_CORE = 400, 200
 _TRUSTEES_PER_ITEM = 3
 _MOST_ON_DRIVER = 50_000_000
+_DRIVER_BLOCKS = 8  # more would give lists more tasks, but rounds more parts to add up
 _SMALLEST_BLOCK = 250_000
 _USUAL_BLOCK = 10_000_000
 _LARGEST_BLOCK = 100_000_000  # a Spark row holds 2 GB
@@ -61,12 +62,11 @@ def plan(spark: SparkSession, counts: Counts, wanted: int | None) -> tuple[int, 
     if size <= _TINY and wanted in (None, 1):
         return 1, True
     if wanted is None:
-        cores = driver_cores(spark)
-        per_item = min(_ON_DRIVER_PER_ITEM, _ON_DRIVER_PER_ITEM_AND_CORE * cores)
+        per_item = min(_ON_DRIVER_PER_ITEM, _ON_DRIVER_PER_ITEM_AND_CORE * driver_cores(spark))
         items = counts.items + min(counts.trustees, MOST_TRUSTEES) // _TRUSTEES_PER_ITEM
         rows = counts.ratings + counts.edges
         on_driver = rows <= min(per_item * items, _MOST_ON_DRIVER)
-        slots = cores if on_driver else task_slots(spark)
+        slots = min(task_slots(spark), _DRIVER_BLOCKS) if on_driver else task_slots(spark)
         waves = -(-size // (slots * _USUAL_BLOCK))
         return max(2, min(slots * waves, size // _SMALLEST_BLOCK)), on_driver
     if size > wanted * _LARGEST_BLOCK:

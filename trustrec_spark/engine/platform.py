@@ -46,7 +46,7 @@ def driver_cores(spark: SparkSession) -> int:
         return 1
     context = spark.sparkContext
     if str(context.master).startswith("local"):
-        return context.defaultParallelism
+        return min(context.defaultParallelism, os.cpu_count() or 1)
     return int(context.getConf().get("spark.driver.cores", "1"))
 
 
