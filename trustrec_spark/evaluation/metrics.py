@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -65,26 +66,25 @@ def evaluate(
     come also for newcomers, light users (up to `light` training rows) and heavy users.
     """
     ids = {"user": userCol, "item": itemCol}
-    predictions = None
-    if lists is None or {ratingCol, predictionCol} <= set(test.columns):
-        wanted = {"user": userCol, "rating": ratingCol, "prediction": predictionCol}
-        wanted |= {"fallback": "fallback"} if ("fallback", "boolean") in test.dtypes else {}
-        predictions = _renamed(test, "test", wanted)
-    test = _renamed(test, "test", ids)
-    if lists is not None:
-        lists = _canonical_lists(lists, userCol, itemCol)
-
-    history, catalogue = None, 0
+    history, predictions, catalogue = None, None, 0
     if train is not None:
         train = _renamed(train, "train", ids)
         history = train.groupBy("user").count()
-    if lists is not None:
-        known = train if train is not None else test.select("item").union(_listed_items(lists))
-        catalogue = known.select("item").distinct().count()
-
-    rows = compare(
-        test, {"": Outputs(predictions, lists)}, history, catalogue=catalogue, k=k, light=light
-    )
+    # What a model computes is read several times here, and Spark would compute it each time.
+    with ExitStack() as held:
+        if lists is None or {ratingCol, predictionCol} <= set(test.columns):
+            wanted = ids | {"rating": ratingCol, "prediction": predictionCol}
+            wanted |= {"fallback": "fallback"} if ("fallback", "boolean") in test.dtypes else {}
+            predictions = held.enter_context(cached(_renamed(test, "test", wanted)))
+        test = _renamed(test, "test", ids) if predictions is None else predictions.select(*ids)
+        if lists is not None:
+            lists, known = _canonical_lists(lists, userCol, itemCol), train
+            if known is None:
+                lists = held.enter_context(cached(lists))
+                known = test.select("item").union(_listed_items(lists))
+            catalogue = known.select("item").distinct().count()
+        outputs = {"": Outputs(predictions, lists)}
+        rows = compare(test, outputs, history, catalogue=catalogue, k=k, light=light)
     if not rows:
         raise InputError("There is nothing to evaluate: `test` has no rows.")
     return metrics_frame(test.sparkSession, rows).drop("model")
