@@ -12,7 +12,7 @@ from pyspark.sql.types import FloatType, IntegerType
 from trustrec_spark.engine import transport
 from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.lists import Rules, excluded_pairs
+from trustrec_spark.engine.lists import Rules, dismissed_pairs, excluded_pairs
 from trustrec_spark.engine.scoring import Scorer
 from trustrec_spark.kernels.catalogue import catalogue_of
 from trustrec_spark.kernels.lanes import pad_columns
@@ -58,9 +58,8 @@ def _block_audience(
     )
     if not len(block):
         return
-    excluded = _transposed(
-        excluded_pairs(block, list(tables), audience.item_ids, audience.keep_seen), width
-    )
+    dismissed = dismissed_pairs(block, list(tables), audience.item_ids)
+    excluded = _transposed(excluded_pairs(block, dismissed, width, audience.keep_seen), width)
     vectors, bonus = scorer.queries(block)
     if bonus:
         bonus = Bonus(

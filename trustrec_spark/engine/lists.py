@@ -80,7 +80,7 @@ def _block_lists(
             return
         wanted = (array_of(table.filter(table["item"].is_null()), "user") for table in asked)
         block = block.select(sorted_distinct(*wanted))
-    excluded = excluded_pairs(block, asked, request.item_ids, request.rules.keep_seen)
+    dismissed = dismissed_pairs(block, asked, request.item_ids)
     has_history = block.history.lengths > 0
     served = has_history | (request.ranker.uses_trust & (block.trust.lengths > 0))
     for scorer, members in ((request.ranker, served), (request.fallback, ~served)):
@@ -98,36 +98,37 @@ def _block_lists(
             strip = users[start : start + size]
             sources = np.where(has_history[strip], 0, np.where(members is served, 1, 2))
             yield _strip_lists(
-                block.take(strip), excluded.take(strip), scorer, catalogue, sources, request
+                block.take(strip), dismissed.take(strip), scorer, catalogue, sources, request
             )
 
 
-def excluded_pairs(
-    block: Block, tables: list[pa.Table], item_ids: pa.Array, keep_seen: bool
-) -> Rows:
-    seen = empty_rows(len(block)) if keep_seen else block.history
+def dismissed_pairs(block: Block, tables: list[pa.Table], item_ids: pa.Array) -> Rows:
     if not any(table["item"].null_count < len(table) for table in tables):
-        return seen
+        return empty_rows(len(block))
     pairs = pa.concat_tables(tables)
     users, items = places_of(pairs["user"], block.user_ids), places_of(pairs["item"], item_ids)
     known = (users >= 0) & (items >= 0)
     shape = (len(block), len(item_ids))
-    dismissed = from_entries(users[known], items[known], np.ones(known.sum()), shape)
-    return from_matrix(
-        seen._replace(values=np.ones_like(seen.values)).matrix(shape[1])
-        + dismissed.matrix(shape[1])
-    )
+    return from_entries(users[known], items[known], np.ones(known.sum()), shape)
+
+
+def excluded_pairs(block: Block, dismissed: Rows, items: int, keep_seen: bool) -> Rows:
+    if keep_seen or not len(dismissed.columns):
+        return dismissed if keep_seen else block.history
+    seen = block.history._replace(values=np.ones_like(block.history.values))
+    return from_matrix(seen.matrix(items) + dismissed.matrix(items))
 
 
 def _strip_lists(
     block: Block,
-    excluded: Rows,
+    dismissed: Rows,
     scorer: Scorer,
     catalogue: Catalogue,
     sources: np.ndarray,
     request: Request,
 ) -> pa.RecordBatch:
     vectors, bonus = scorer.queries(block)
+    excluded = excluded_pairs(block, dismissed, len(request.item_ids), request.rules.keep_seen)
     lists = top_n(vectors, catalogue, request.n, excluded, bonus)
     filled = lists.items >= 0
     items = lists.items[filled]
