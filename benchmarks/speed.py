@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import als_job
 from harness import compute, header, row, session, timed
@@ -135,6 +136,35 @@ def small(data: Workload) -> None:
         versus(name, ours, als(14, 62), f"{at_default / ours:.1f}×")
 
 
+def controls(data: Workload) -> None:
+    """Each takes turns with plain top-10, since a machine's speed drifts by more than they cost."""
+    train, test = data.split()
+    model = TrustSVD().fit(train)
+    items = data.spark.range(30_000).selectExpr("id AS item", "id % 20 AS category")
+    dismissed = data.stored("dismissed", lambda: test.dropDuplicates(["user"]))
+
+    def top(**candidates: Any) -> Callable[[], DataFrame]:
+        return partial(model.recommendForAllUsers, K, Candidates(**candidates))
+
+    works = {
+        "Allow-list and block-list": top(
+            allow=items.where("item % 3 > 0"), block=items.where("item % 7 = 0")
+        ),
+        "At most 2 per category": top(categories=items, maxPerCategory=2),
+        "One exclusion per user": top(exclude=dismissed),
+        "Flat lists with predicted ratings": partial(model.lists, K),
+        "The same with reasons": partial(model.lists, K, reasons="names"),
+    }
+    header(["Work", "Times plain top-10: the median of five turns", "Lowest", "Highest"])
+    for name, work in works.items():
+        turns = (
+            [timed(lambda make=make: compute(make()))[0] for make in (work, top())]  # type: ignore[misc]
+            for _ in range(5)
+        )
+        ratios = sorted(ours / plain for ours, plain in turns)
+        row(name, *(f"{ratios[at]:.2f}" for at in (2, 0, -1)))
+
+
 def rest(data: Workload) -> None:
     spark, (train, test), trust = data.spark, data.split(), data.trust()
     events = data.stored("events", lambda: data.world.frame(spark, "events", 2 * data.ratings))
@@ -147,27 +177,6 @@ def rest(data: Workload) -> None:
         seconds = min(timed(action)[0] for _ in range(repeats))
         row(work, f"{seconds:.1f}", f"{base} ({bases[base]:.1f} s)", f"{seconds / bases[base]:.2f}")
 
-    def listing(work: str, **candidates: object) -> None:
-        chosen = Candidates(**candidates)  # type: ignore[arg-type]
-        report(work, "plain top-10", lambda: compute(model.recommendForAllUsers(K, chosen)), 2)
-
-    items = spark.range(30_000).select(
-        F.col("id").alias("item"), (F.col("id") % 20).alias("category")
-    )
-    listing(
-        "Allow-list and block-list",
-        allow=items.where("item % 3 > 0"),
-        block=items.where("item % 7 = 0"),
-    )
-    listing("At most 2 per category", categories=items, maxPerCategory=2)
-    listing(
-        "Exclusions, one per user",
-        exclude=data.stored("dismissed", lambda: test.dropDuplicates(["user"])),
-    )
-    report("Flat lists with predicted ratings", "plain top-10", lambda: compute(model.lists(K)))
-    report(
-        "The same with reasons", "plain top-10", lambda: compute(model.lists(K, reasons="names")), 2
-    )
     ten = spark.range(10).select(F.col("id").alias("user"))
     report(
         "Lists for ten users",
@@ -219,6 +228,7 @@ def rest(data: Workload) -> None:
 SECTIONS = {
     "als": against_als,
     "small": small,
+    "controls": controls,
     "rest": rest,
     "job": lambda data: print(*our_job(data), started_anew(data)),
 }
@@ -237,7 +247,7 @@ def main() -> None:
         data = Workload(session(), options.keep or Path(scratch), options.ratings, options.seed)
         few = data.split()[0].where("user % 50 = 0")
         compute(TrustSVD(numUserBlocks=2, maxIter=2).fit(few).lists(K, reasons="counts"))  # compile
-        for name in options.sections or ["als", "small", "rest"]:
+        for name in options.sections or ["als", "small", "controls", "rest"]:
             SECTIONS[name](data)  # type: ignore[operator]
 
 
