@@ -20,7 +20,7 @@ def load(spark, tmp_path):
             return {"path": path.name, **keys}
 
         def _load(as_of=None, lists=(), **sections):
-            cleanup.close()  # or Spark would serve the last file of this name from its cache
+            cleanup.close()
             tree = {name: section(name, given) for name, given in sections.items()}
             tree["lists"] = {name: section(name, given) for name, given in dict(lists).items()}
             config = parse_config(tree, folder=tmp_path)

@@ -53,3 +53,33 @@ def test_a_database_table_a_query_and_a_wrong_password(spark, postgres, monkeypa
     with pytest.raises(InputError, match=r"^\[ratings\] .*authentication failed[^\n]*$") as error:
         ratings_from(spark, **table)
     assert "not-the-password" not in str(error.value)
+
+
+@pytest.mark.parametrize("kind", ["hive", "delta", "iceberg"])
+def test_a_table_keeps_its_snapshot(spark, frame, kind):
+    catalog = "ice_files" if kind == "iceberg" else "spark_catalog"
+    spark.sql(f"CREATE SCHEMA IF NOT EXISTS {catalog}.sources")
+    frame.write.format(kind).saveAsTable(name := f"{catalog}.sources.changing_{kind}")
+    with load_inputs(spark, parse_config({"ratings": {"table": name}})) as inputs:
+        spark.sql(f"INSERT OVERWRITE {name} VALUES (3, 'x', 1.0)")
+        assert sorted(map(tuple, inputs.ratings.collect())) == ROWS
+        inputs.require_unchanged()
+
+
+def test_a_delta_folder_keeps_its_snapshot(spark, frame, tmp_path):
+    frame.write.save(path := str(tmp_path / "ratings"), "delta")
+    with load_inputs(spark, parse_config({"ratings": {"path": path}})) as inputs:
+        frame.write.save(path, "delta", "append")
+        assert sorted(map(tuple, inputs.ratings.collect())) == ROWS
+        inputs.require_unchanged()
+
+
+def test_a_part_of_no_bytes_below_a_hive_table(spark, frame, tmp_path):
+    spark.sql(
+        "CREATE TABLE cut_short (user long, item string, rating double) "
+        f"STORED AS PARQUET LOCATION '{tmp_path}'"
+    )
+    frame.write.insertInto("cut_short")
+    (tmp_path / "000001_0").touch()
+    with pytest.raises(InputError, match=r"0 bytes.*000001_0"):
+        ratings_from(spark, table="cut_short")

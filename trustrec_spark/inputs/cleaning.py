@@ -10,10 +10,10 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from trustrec_spark.engine.platform import cached
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import ids, numbers, times
 from trustrec_spark.inputs.raw import BAD_JSON, EXTRA_FIELDS, MISFIT, OTHER_HEADER, Raw
+from trustrec_spark.inputs.snapshot import Snapshot, checksum, held
 from trustrec_spark.preferences.pseudo import event_strength
 from trustrec_spark.preferences.values import tag_list
 
@@ -35,6 +35,7 @@ class Cleaned:
     frame: DataFrame
     rows: int
     set_aside: Counter[str]
+    snapshot: Snapshot
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
 
 
@@ -54,7 +55,7 @@ def ask_questions(raw: Raw) -> None:
 def clean(
     raw: Raw, id_types: dict[str, T.DataType], as_of: datetime | str | None, cleanup: ExitStack
 ) -> Cleaned:
-    """The usable rows. One aggregate gives every count and range."""
+    """The usable rows. One aggregate gives every count and range, and the checksum."""
     for column in _TEXTS if raw.encoding_unproven else ():
         if column in raw.frame.columns and raw.found(column, "undecoded"):
             cause = 'which is not UTF-8.\nName the file\'s encoding: encoding = "windows-1252".'
@@ -64,7 +65,7 @@ def clean(
     judged = parsed.withColumn("reason", F.coalesce(*(F.when(r.broken, r.reason) for r in rules)))
     rows = judged.select(*columns, "reason")
     if raw.costly:
-        rows = cleanup.enter_context(cached(rows))
+        rows = held(rows, cleanup)
 
     optional = [column for column in columns if column not in raw.source.required]
     ranged: list[str] = [column for column in ("rating", "timestamp") if column in columns]
@@ -72,6 +73,7 @@ def clean(
     reasons = list(dict.fromkeys(rule.reason for rule in rules))
     totals = rows.agg(
         F.count_if(usable).alias("rows"),
+        checksum(rows).alias("checksum"),
         *(F.count_if(F.col("reason") == reason).alias(reason) for reason in reasons),
         *(F.count_if(usable & _is_filled(c)).alias(f"filled {c}") for c in optional),
         *(
@@ -91,9 +93,9 @@ def clean(
         times.refuse_disguised_dates(raw, *ranges["timestamp"])
         if untimed := totals["rows"] - totals["filled timestamp"]:
             raw.notes.append(f"[{raw.name}] {untimed:,} rows have no time and count as the oldest")
-    # A source that is read afresh may have changed, so the filter stays even if nothing met it.
     frame = rows.where(usable).drop("reason", *empty)
-    return Cleaned(frame, totals["rows"], set_aside, ranges if totals["rows"] else {})
+    snapshot = Snapshot(raw.name, rows, totals["checksum"])
+    return Cleaned(frame, totals["rows"], set_aside, snapshot, ranges if totals["rows"] else {})
 
 
 def _is_filled(column: str) -> Column:

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path, PurePosixPath
-from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
@@ -15,33 +14,49 @@ from trustrec_spark.config.sources import Source
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs.delimited import read_delimited
 from trustrec_spark.inputs.layout import Layout, sniff
+from trustrec_spark.inputs.listing import Listing, escaped
 from trustrec_spark.inputs.names import listed
 from trustrec_spark.inputs.raw import Raw
 
 _SAMPLE_LINES, _SAMPLE_LINE_BYTES = 5_000, 1 << 16
 _SNIFFED_FILES = 16  # more files than this are a program's output, and taken to be alike
+_PART = re.compile(r"/(part-|\d+_\d+)[^/]*$")
 _SUFFIXES = {".parquet": "parquet", ".pq": "parquet", ".orc": "orc"}
 _SUFFIXES |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
 _SUFFIXES |= dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), "csv")
+COLUMNAR = ("parquet", "orc")
 _STARTS = {rb"PAR1": "parquet", rb"ORC[^\w,;\t ]": "orc", rb"\s*(\[\s*)?\{": "json"}
 
 
-def list_files(spark: SparkSession, name: str, path: str) -> list[str]:
+def list_files(spark: SparkSession, name: str, path: str) -> Listing:
     try:
-        files = sorted(map(unquote, _recursive(spark).text(_pattern(path)).inputFiles()))
+        return Listing.of(spark, [_pattern(path)])
     except AnalysisException as error:
         if "PATH_NOT_FOUND" not in str(error):
             raise
         raise InputError(f"[{name}] path does not exist: {path}") from None
-    return files
 
 
-def file_format(spark: SparkSession, name: str, path: str, files: list[str]) -> str:
+def refuse_empty_parts(name: str, listing: Listing, columnar: bool) -> None:
+    """Parquet and ORC files have a footer even without rows, but Spark skips one of no bytes."""
+    parts = [file for file in listing.stamps if _suffix_format(file) in COLUMNAR]
+    if columnar:  # Hive's parts have no extension. Beside parts that do, other files are markers.
+        unnamed = (file for file in listing.stamps if not file.endswith("$folder$"))
+        parts += [file for file in unnamed if not parts or _PART.search(file)]
+    if empty := sorted({file for file in parts if listing.stamps[file] is None}):
+        others = f" and {len(empty) - 1:,} more" if len(empty) > 1 else ""
+        raise InputError(
+            f"[{name}] has a file of 0 bytes, so rows are missing: {empty[0]}{others}.\n"
+            "Write it again or, if it is meant to hold nothing, delete it."
+        )
+
+
+def file_format(spark: SparkSession, name: str, path: str, listing: Listing) -> str:
     """By the files' extension or, where that says nothing, by how the first one starts."""
-    by_format = {}
-    for file in files:
-        suffixes = reversed(PurePosixPath(file.lower()).suffixes)
-        by_format[next((_SUFFIXES[s] for s in suffixes if s in _SUFFIXES), None)] = file
+    files = list(listing.stamps)
+    # A part with neither bytes nor an extension says nothing about the others.
+    telling = [f for f in files if listing.stamps[f] or _suffix_format(f) or not _PART.search(f)]
+    by_format = {_suffix_format(file): file for file in telling}
     if "parquet" in by_format and not files[0].endswith(path) and _has_delta_log(spark, path):
         return "delta"  # as plain Parquet it would bring deleted rows back
     if len(by_format) > 1:
@@ -52,7 +67,7 @@ def file_format(spark: SparkSession, name: str, path: str, files: list[str]) -> 
         )
     if known := next(iter(by_format), "csv"):
         return known
-    start = _sample(spark, name, files[0])[0]
+    start = _sample(spark, name, next(filter(listing.stamps.get, files), files[0]))[0]
     return next((kind for opening, kind in _STARTS.items() if re.match(opening, start)), "csv")
 
 
@@ -77,7 +92,7 @@ def read_text(spark: SparkSession, name: str, source: Source, files: list[str]) 
             if len(files) > _SNIFFED_FILES:
                 alike[layout] = [_pattern(str(source.path))]
                 break
-            alike[layout].append(_escaped(file))
+            alike[layout].append(escaped(file))
     if not alike:
         return None
 
@@ -100,10 +115,15 @@ def unused_columns(name: str, header: Sequence[str], positions: dict[str, int]) 
     return [f"[{name}] columns not used: {listed(unused)}"] if unused else []
 
 
+def _suffix_format(file: str) -> str | None:
+    suffixes = reversed(PurePosixPath(file.lower()).suffixes)
+    return next((_SUFFIXES[suffix] for suffix in suffixes if suffix in _SUFFIXES), None)
+
+
 def _sample(spark: SparkSession, name: str, file: str) -> tuple[bytes, bool]:
     """The start of a file, decompressed but not decoded, and whether that is all of it."""
     line = F.substring(F.col("value").cast("binary"), 1, _SAMPLE_LINE_BYTES)
-    rows = spark.read.text(_escaped(file), lineSep="\n").select(line).head(_SAMPLE_LINES)
+    rows = spark.read.text(escaped(file), lineSep="\n").select(line).head(_SAMPLE_LINES)
     sample = b"\n".join(row[0] for row in rows)
     if sample.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"[{name}] {file} is a workbook or a zip archive. Save it as CSV.")
@@ -125,8 +145,4 @@ def _recursive(spark: SparkSession) -> DataFrameReader:
 
 def _pattern(path: str) -> str:
     """Spark reads every path as a glob, which `ratings [copy].csv` is not."""
-    return _escaped(path) if Path(path).exists() else path
-
-
-def _escaped(path: str) -> str:
-    return re.sub(r"[][{}*?]", r"\\\g<0>", path)
+    return escaped(path) if Path(path).exists() else path

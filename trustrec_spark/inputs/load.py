@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 
-from pyspark.sql import DataFrame, SparkSession
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -19,9 +21,15 @@ from trustrec_spark.inputs.cleaning import AFTER_AS_OF, Cleaned, ask_questions, 
 from trustrec_spark.inputs.raw import Raw
 from trustrec_spark.inputs.reading import explained, read
 from trustrec_spark.inputs.repeated import repeated_pairs, resolve
+from trustrec_spark.inputs.snapshot import Snapshot, held, is_read_failure, resolved
 
 _FEEDBACK = ("ratings", "events")
 _MAY_BE_EMPTY = ("lists.block", "lists.exclude")
+_READS = 3
+
+
+class _RewrittenError(InputError):
+    """Files changed before their snapshot was complete."""
 
 
 @dataclass
@@ -41,6 +49,20 @@ class Inputs:
     rating_scale: tuple[float, float] | None = None
     time_range: tuple[float, float] | None = None  # of ratings and events, in epoch seconds
     repeated: DataFrame | None = None  # hashes of the pairs that are rated more than once
+    dated_edges: DataFrame | None = None  # the rows of `trust` before merging, if they have times
+    mutual: bool = False
+    snapshots: list[Snapshot] = field(default_factory=list)
+
+    def require_unchanged(self) -> None:
+        """Raise InputError unless every input still has the rows that were first read."""
+        for snapshot in self.snapshots:
+            snapshot.require_unchanged()
+
+    def trust_where(self, condition: Column) -> DataFrame | None:
+        """`trust` from only the rows whose `timestamp`, which may be null, meets the condition."""
+        if self.dated_edges is None:
+            return self.trust
+        return trust.graph(self.dated_edges.where(condition), self.mutual)
 
     def latest_ratings(self, ratings: DataFrame) -> DataFrame:
         """One row per pair. Call it after a split, so that no held-out row hides a training one."""
@@ -59,27 +81,57 @@ class Inputs:
 def load_inputs(
     spark: SparkSession, config: Config, as_of: datetime | str | None = None
 ) -> Iterator[Inputs]:
-    """The inputs, valid inside the block. With `as_of`, only their rows up to that time."""
+    """A snapshot of the inputs, valid inside the block. With `as_of`, only rows up to that time."""
     as_of = as_moment(as_of)
     # As text, so that a time without a zone is in the session's, like the inputs' own.
     limit = as_of.isoformat() if as_of else None
 
     with ExitStack() as cleanup:
-        raws = {}
+        for reads in range(1, _READS + 1):
+            try:
+                inputs = _load(spark, config, limit, cleanup)
+                break
+            except _RewrittenError as error:
+                if reads == _READS:
+                    raise InputError(str(error)) from None
+                cleanup.close()
+        _check_together(inputs, config, limit)
+        try:
+            yield inputs
+        except (PySparkException, Py4JJavaError) as error:
+            if is_read_failure(error):  # name the input, if one is the cause
+                inputs.require_unchanged()
+            raise
+
+
+def _load(spark: SparkSession, config: Config, limit: str | None, cleanup: ExitStack) -> Inputs:
+    inputs, raws = Inputs(), {}
+    try:
         for name, source in _sources(config).items():
             with explained(name, config):
                 raws[name] = raw = read(spark, name, source)
-                if source.jdbc:  # one read: every pass then sees the same rows
-                    raw.frame = cleanup.enter_context(cached(raw.frame))
+                raw.frame = (resolved if raw.costly else held)(raw.frame, cleanup)
                 ask_questions(raw)
         id_types = _id_types(raws, config)
-
-        inputs = Inputs()
         for name, raw in raws.items():
             with explained(name, config):
                 _add(inputs, raw, clean(raw, id_types, limit, cleanup), limit, cleanup)
-        _check_together(inputs, config, limit)
-        yield inputs
+    except InputError:
+        _require_same_files(raws, config)  # a file that is half written looks like bad data
+        raise
+    _require_same_files(raws, config)
+    return inputs
+
+
+def _require_same_files(raws: dict[str, Raw], config: Config) -> None:
+    """Tasks and passes each open a file anew, so they may have seen different versions of it."""
+    for name, raw in raws.items():
+        with explained(name, config):
+            rewritten = raw.listing is not None and raw.listing.rewritten()
+        if rewritten:
+            raise _RewrittenError(
+                f"[{name}] kept changing while it was being read. Run again once it is written."
+            )
 
 
 def as_moment(as_of: datetime | str | None) -> datetime | None:
@@ -108,6 +160,7 @@ def _id_types(raws: dict[str, Raw], config: Config) -> dict[str, T.DataType]:
 def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup: ExitStack) -> None:
     name, frame = raw.name, cleaned.frame
     inputs.notes += raw.notes
+    inputs.snapshots.append(cleaned.snapshot)
     inputs.counts[name] = cleaned.rows
     if later := cleaned.set_aside.pop(AFTER_AS_OF, 0):
         inputs.counts[f"{name}.{AFTER_AS_OF}"] = later
@@ -134,7 +187,8 @@ def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup:
     elif name == "items":
         frame = cleanup.enter_context(cached(_one_row_per_item(frame)))
     elif name == "trust":
-        frame, counts = trust.merge_edges(frame, getattr(raw.source, "mutual", False), cleanup)
+        inputs.mutual = getattr(raw.source, "mutual", False)
+        frame, counts = trust.merge_edges(frame, inputs.mutual, cleanup)
         inputs.counts |= {
             "trust": counts["edges"],
             "trust.repeated_edges": counts["repeated_edges"],
@@ -144,6 +198,8 @@ def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup:
         if not counts["edges"]:
             inputs.notes.append("[trust] is left out, since no edge has a positive weight")
             return
+        if "timestamp" in cleaned.frame.columns:
+            inputs.dated_edges = cleaned.frame
     setattr(inputs, name.removeprefix("lists."), frame)
 
 

@@ -7,6 +7,7 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.config.sources import Source
 from trustrec_spark.errors import InputError
+from trustrec_spark.inputs.listing import Listing
 
 # A column that readers of text set on a line that does not fit its file.
 MISFIT = "misfit"
@@ -20,8 +21,9 @@ class Raw:
     frame: DataFrame
     their_names: dict[str, str]
     untyped: bool = False  # delimited text, where an id's type has to be inferred
-    costly: bool = False  # worth caching once it is parsed
+    costly: bool = False  # held once it is parsed; other inputs are held as they are read
     encoding_unproven: bool = False  # the lines that were sampled were all ASCII
+    listing: Listing | None = None  # its files before the read, unless they never change
     notes: list[str] = field(default_factory=list)
     _forms: list[tuple[str, list[str], Column]] = field(default_factory=list)
     _found: set[tuple[str, str]] | None = None

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from trustrec_spark.columns import name_parts, quoted
+from trustrec_spark.columns import name_parts
 from trustrec_spark.config.schema import Config
 from trustrec_spark.config.secrets import redact
 from trustrec_spark.config.sources import Jdbc, Source
@@ -17,22 +18,31 @@ from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import files
 from trustrec_spark.inputs.names import positions_by_name
 from trustrec_spark.inputs.raw import BAD_JSON, MISFIT, Raw
+from trustrec_spark.inputs.tables import read_table
 
 _UNPARSED = "_corrupt_record"  # where Spark puts a line that is not JSON
 
 
 def read(spark: SparkSession, name: str, source: Source) -> Raw:
     if source.table is not None:
-        return _renamed(name, source, spark.table(".".join(map(quoted, name_parts(source.table)))))
+        frame, below = read_table(spark, name, source.table)
+        return replace(_renamed(name, source, frame), listing=below)
     if source.jdbc is not None:
         return _renamed(name, source, _read_jdbc(spark, source.jdbc))
 
     path = str(source.path)
-    found = files.list_files(spark, name, path)
-    kind = source.format or files.file_format(spark, name, path, found)
+    listing = files.list_files(spark, name, path)
+    kind = source.format or files.file_format(spark, name, path, listing)
+    if kind == "delta":  # its log says which files count, and none of them is ever rewritten
+        return _read_files(spark, name, source, list(listing.stamps), kind)
+    files.refuse_empty_parts(name, listing, columnar=kind in files.COLUMNAR)
+    return replace(_read_files(spark, name, source, list(listing.stamps), kind), listing=listing)
+
+
+def _read_files(spark: SparkSession, name: str, source: Source, found: list[str], kind: str) -> Raw:
     if kind == "csv" or not found:
         return files.read_text(spark, name, source, found) or _empty(spark, name, source)
-    frame = files.read_typed(spark, name, path, found, kind)
+    frame = files.read_typed(spark, name, str(source.path), found, kind)
     if frame.columns == [_UNPARSED]:
         raise InputError(f"[{name}] is not JSON Lines: each line must be one whole object.")
     if not frame.columns:
@@ -67,7 +77,10 @@ def _renamed(name: str, source: Source, frame: DataFrame) -> Raw:
     if _UNPARSED in header:
         positions[MISFIT] = at = header.index(_UNPARSED)
         ours.append(F.when(F.col(f"c{at}").isNotNull(), BAD_JSON).alias(MISFIT))
-    raw = Raw(name, source, numbered.select(*ours), their_names)
+    frame = numbered.select(*ours)
+    # A staged table cannot have a column of no type.
+    typeless = {c: F.col(c).cast("string") for c, kind in frame.dtypes if kind == "void"}
+    raw = Raw(name, source, frame.withColumns(typeless) if typeless else frame, their_names)
     raw.notes += files.unused_columns(name, header, positions)
     return raw
 

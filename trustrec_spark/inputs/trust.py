@@ -14,25 +14,36 @@ def merge_edges(
     edges: DataFrame, mutual: bool, cleanup: ExitStack
 ) -> tuple[DataFrame, dict[str, int]]:
     """`truster, trustee, weight`, and the counts `edges`, `repeated_edges` and `not_positive`."""
+    merged = cleanup.enter_context(cached(_merged(edges, mutual)))
+    counts = merged.agg(
+        F.count("weight").alias("edges"),
+        *(F.sum(name).alias(name) for name in ("repeated_edges", "not_positive")),
+    )
+    return _trusted(merged), counts.collect()[0].asDict()
+
+
+def graph(edges: DataFrame, mutual: bool) -> DataFrame:
+    """The frame of `merge_edges`, neither cached nor counted."""
+    return _trusted(_merged(edges, mutual))
+
+
+def _trusted(merged: DataFrame) -> DataFrame:
+    return merged.where(F.col("weight").isNotNull()).select("truster", "trustee", "weight")
+
+
+def _merged(edges: DataFrame, mutual: bool) -> DataFrame:
     weight = F.coalesce("weight", F.lit(1.0)) if "weight" in edges.columns else F.lit(1.0)
     rows = edges.select("truster", "trustee", weight.alias("weight"), F.lit(True).alias("given"))
     if mutual:
         rows = rows.union(rows.select("trustee", "truster", "weight", F.lit(False)))
     given, positive = F.col("given"), F.col("weight") > 0
     own, mirrored = (F.avg(F.when(side & positive, F.col("weight"))) for side in (given, ~given))
-    merged = rows.groupBy("truster", "trustee").agg(
+    return rows.groupBy("truster", "trustee").agg(
         # What users said themselves outranks what is implied, so mirroring never undoes distrust.
         F.when(F.max(given), own).otherwise(mirrored).alias("weight"),
         F.greatest(F.count_if(given & positive) - 1, F.lit(0)).alias("repeated_edges"),
         F.count_if(given & ~positive).alias("not_positive"),
     )
-    merged = cleanup.enter_context(cached(merged))
-    counts = merged.agg(
-        F.count("weight").alias("edges"),
-        *(F.sum(name).alias(name) for name in ("repeated_edges", "not_positive")),
-    )
-    trusted = merged.where(F.col("weight").isNotNull()).select("truster", "trustee", "weight")
-    return trusted, counts.collect()[0].asDict()
 
 
 def coverage(edges: DataFrame, users: DataFrame) -> dict[str, int]:
