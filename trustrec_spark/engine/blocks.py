@@ -1,6 +1,7 @@
 """All the blocks of a data set, and the ways to run code on them."""
 
 import pickle
+import zlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,15 +10,14 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from trustrec_spark.engine import summing, transport
 from trustrec_spark.engine.block import Block, Shelves
-from trustrec_spark.engine.packing import shelf_letters, shelves_of
 from trustrec_spark.engine.platform import Shared, pinned
+from trustrec_spark.engine.shelves import shelf_letters, shelves_of
 from trustrec_spark.engine.summing import Key, Summed, Work
 from trustrec_spark.engine.transport import LETTERS, QUERIES, SHELVES, Letter, batch_of
 from trustrec_spark.errors import InputError
@@ -62,15 +62,22 @@ class _Opener(NamedTuple):
         block = pickle.loads(self.pickled[head.block]) if self.pickled else head.content
         if self.checksums and checksum_of(block) != self.checksums[head.block]:
             raise InputError(
-                "The ratings have changed since this model was fitted, and Spark had to read them "
-                "again. Fit again, or save the model right after fitting and use the loaded one."
+                "The ratings have changed since this model was fitted, or the trust edges have, "
+                "and Spark had to read them again. Fit again, or save the model right after "
+                "fitting and use the loaded one."
             )
         block = block.without_trust() if self.ignore_trust else block.with_shelves(shelves)
         return head.block, block, (letter.content for letter in chain(queries, mail))
 
 
 def checksum_of(block: Block) -> int:
-    return int(block.history.columns.sum(dtype=np.int64)) + len(block.history.columns) + len(block)
+    """Of all ids, values and edges. Every task checks it, so it is one quick pass with no copy."""
+    trustees = pa.record_batch([block.trustee_ids], names=["id"]).serialize()
+    checksum = block.repeats  # which also counts the rows of items that were not there at first
+    parts: list[Any] = [block.keys, trustees, *block.history, *block.trust, *block.followers]
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return checksum
 
 
 @dataclass(kw_only=True)
@@ -91,7 +98,7 @@ class Blocks(ABC):
         """
 
     @abstractmethod
-    def _mail(self, shelves: bool) -> tuple[DataFrame, _Opener]:
+    def _mail(self, shelves: bool, whole: bool) -> tuple[DataFrame, _Opener]:
         """A partition of letters for each block, and what makes the block of them."""
 
     def collect(self, work: Callable[[Block, T], R], value: T, shelves: bool = False) -> list[R]:
@@ -105,12 +112,14 @@ class Blocks(ABC):
         schema: Any,
         queries: DataFrame | AtHand | None = None,
         shelves: bool = False,
+        whole: bool = False,
     ) -> DataFrame:
         """A lazy frame of what `work` yields for each block and its rows of `queries`.
 
-        Queries go to the block of their `user` column.
+        Queries go to the block of their `user` column. `whole` shelves hold all liked items, and
+        not only the sample that scores use.
         """
-        (letters, opener), count = self._mail(shelves), self.count
+        (letters, opener), count = self._mail(shelves, whole), self.count
         at_hand: dict[int, list[pa.Table]] = defaultdict(list)
         if isinstance(queries, AtHand):
             for letter in (
@@ -145,6 +154,7 @@ class DriverBlocks(Blocks):
 
     blocks: list[Block]
     cores: int = 1
+    _shelved: dict[bool, tuple[Shelves, ...]] = field(default_factory=dict, init=False)
 
     def sum(
         self, work: Work[T, Key, R], value: T, size: int = 0, shelves: bool = False
@@ -153,20 +163,24 @@ class DriverBlocks(Blocks):
         if self.ignore_trust:
             blocks = [block.without_trust() for block in blocks]
         elif shelves:
-            blocks = [block.with_shelves(self._shelves) for block in blocks]
+            blocks = [block.with_shelves(self._shelves(whole=False)) for block in blocks]
         return summing.on_driver(blocks, work, value, self.cores)
 
-    def _mail(self, shelves: bool) -> tuple[DataFrame, _Opener]:
-        opener = _Opener(self.ignore_trust, (), self._pickled, self._shelves if shelves else ())
+    def _mail(self, shelves: bool, whole: bool) -> tuple[DataFrame, _Opener]:
+        sent = self._shelves(whole) if shelves else ()
+        opener = _Opener(self.ignore_trust, (), self._pickled, sent)
         return transport.heads(self.spark, self.count, self.count), opener
 
     @cached_property
     def _pickled(self) -> tuple[bytes, ...]:
         return tuple(pickle.dumps(block, pickle.HIGHEST_PROTOCOL) for block in self.blocks)
 
-    @cached_property
-    def _shelves(self) -> tuple[Shelves, ...]:
-        return tuple(shelves_of(block, self.scale) for block in self.blocks) if self.scale else ()
+    def _shelves(self, whole: bool) -> tuple[Shelves, ...]:
+        if self.scale and whole not in self._shelved:
+            self._shelved[whole] = tuple(
+                shelves_of(each, self.scale, whole) for each in self.blocks
+            )
+        return self._shelved.get(whole, ())
 
 
 @dataclass(kw_only=True)
@@ -174,23 +188,24 @@ class ExecutorBlocks(Blocks):
     """Blocks as the HEAD letters of a frame."""
 
     frames: list[DataFrame]  # the first one is in use
-    _shelved: tuple[DataFrame, DataFrame] | None = field(default=None, init=False)
+    _shelved: dict[bool, tuple[DataFrame, DataFrame]] = field(default_factory=dict, init=False)
 
     def sum(
         self, work: Work[T, Key, R], value: T, size: int = 0, shelves: bool = False
     ) -> Summed[Key, R]:
-        mail, opener = self._mail(shelves)
+        mail, opener = self._mail(shelves, whole=False)
         return summing.on_executors(mail, opener.open, self.count, work, value, size)
 
-    def _mail(self, shelves: bool) -> tuple[DataFrame, _Opener]:
+    def _mail(self, shelves: bool, whole: bool) -> tuple[DataFrame, _Opener]:
         frame, opener = self.frames[0], _Opener(self.ignore_trust, self.checksums)
         if not (shelves and self.scale):
             return frame, opener
-        if self._shelved is None or self._shelved[0] is not frame:
-            mail = frame.unionByName(self.map(_send_shelves, self.scale, LETTERS))
-            self._shelved = frame, pinned(transport.in_order(transport.delivered(mail, self.count)))
-        return self._shelved[1], opener
+        if whole not in self._shelved or self._shelved[whole][0] is not frame:
+            mail = frame.unionByName(self.map(_send_shelves, (self.scale, whole), LETTERS))
+            mail = pinned(transport.in_order(transport.delivered(mail, self.count)))
+            self._shelved[whole] = frame, mail
+        return self._shelved[whole][1], opener
 
 
-def _send_shelves(block: Block, _: object, scale: Scale) -> Iterator[pa.RecordBatch]:
-    return (batch_of([letter]) for letter in shelf_letters(block, scale))
+def _send_shelves(block: Block, _: object, given: tuple[Scale, bool]) -> Iterator[pa.RecordBatch]:
+    return (batch_of([letter]) for letter in shelf_letters(block, *given))

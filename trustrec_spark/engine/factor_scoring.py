@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.scoring import Queries, Scorer
+from trustrec_spark.engine.shelves import for_scores
 from trustrec_spark.kernels import blend as blending
 from trustrec_spark.kernels.factors import Factors, links_of
 from trustrec_spark.kernels.ranking import RankingFactors
@@ -49,7 +50,8 @@ class RatingScorer(Scorer):
         users, edges = users_of(block, self.factors, self.trustee_ids)
         ones = np.ones((len(block), self._items.shape[1]), np.float32)
         no_bonus = Bonus(block.trust, empty_rows(len(block.trustee_ids)))
-        lens = Lens(self._items, ones, np.zeros(len(block), np.float32), no_bonus, edges)
+        likes = block.shelves or no_bonus.shelves
+        lens = Lens(self._items, ones, np.zeros(len(block), np.float32), no_bonus, edges, likes)
         return reasons_for(users, self.factors.terms(), lens, listed, most)
 
 
@@ -98,8 +100,9 @@ class RankingScorer(Scorer):
             self._liked_q,
             blending.factor_weights(self._blend, self.factors.eigenvalues)[segments],
             self._blend[segments, blending.W_TERM].astype(np.float32),
-            self._friends(block, self._blend[segments, blending.FRIENDS]),
+            self._friends(for_scores(block), self._blend[segments, blending.FRIENDS]),
             edges,
+            block.shelves or empty_rows(len(block.trustee_ids)),
         )
         return reasons_for(users, self.factors.terms(), lens, listed, most)
 

@@ -1,7 +1,7 @@
 """The one top-N path: every model's lists are made here, inside the blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,7 @@ from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.blocks import AtHand
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.engine.scoring import Scorer
+from trustrec_spark.engine.shelves import for_scores
 from trustrec_spark.engine.transport import array_of, places_of, sorted_distinct
 from trustrec_spark.kernels.catalogue import Catalogue, catalogue_of
 from trustrec_spark.kernels.reasons import Reasons, Strongest
@@ -68,7 +69,14 @@ def top_lists(data: PackedRatings, request: Request, queries: DataFrame | None) 
         user="user", source=StringType(), entries=ArrayType(data.schema(**entry))
     )  # type: ignore[arg-type]
     asked = None if queries is None else AtHand.if_few(queries, only_theirs=not request.everyone)
-    return data.blocks.map(_block_lists, request, schema, asked, shelves=request.ranker.uses_trust)
+    return data.blocks.map(
+        _block_lists,
+        request,
+        schema,
+        asked,
+        shelves=request.ranker.uses_trust,
+        whole=bool(request.reasons),  # reasons count every trusted user who likes an item
+    )
 
 
 def _block_lists(
@@ -80,6 +88,9 @@ def _block_lists(
             return
         wanted = (array_of(table.filter(table["item"].is_null()), "user") for table in asked)
         block = block.select(sorted_distinct(*wanted))
+    likes = block.shelves
+    if request.reasons:
+        block = for_scores(block)
     dismissed = dismissed_pairs(block, asked, request.item_ids)
     has_history = block.history.lengths > 0
     served = has_history | (request.ranker.uses_trust & (block.trust.lengths > 0))
@@ -98,7 +109,7 @@ def _block_lists(
             strip = users[start : start + size]
             sources = np.where(has_history[strip], 0, np.where(members is served, 1, 2))
             yield _strip_lists(
-                block.take(strip), dismissed.take(strip), scorer, catalogue, sources, request
+                block.take(strip), dismissed.take(strip), likes, scorer, catalogue, sources, request
             )
 
 
@@ -122,6 +133,7 @@ def excluded_pairs(block: Block, dismissed: Rows, items: int, keep_seen: bool) -
 def _strip_lists(
     block: Block,
     dismissed: Rows,
+    likes: Rows | None,
     scorer: Scorer,
     catalogue: Catalogue,
     sources: np.ndarray,
@@ -137,7 +149,7 @@ def _strip_lists(
         predicted = request.predictor.predict(block, np.nonzero(filled)[0], items)
         fields["predicted_rating"] = pa.array(np.clip(predicted.astype(float), *request.bounds))
     if request.reasons:
-        found = scorer.reasons(block, lists.items, _MOST_REASONS)
+        found = scorer.reasons(replace(block, shelves=likes), lists.items, _MOST_REASONS)
         fields |= _reason_fields(found, lists, block, request)
     names = pa.array(["model", "trust", "fallback"]).take(sources)
     return pa.RecordBatch.from_arrays(
@@ -162,7 +174,7 @@ def _reason_fields(
     fields = {
         "reason_items": named(reasons.items, "item", request.item_ids),
         "trust_share": pa.array(np.clip(share, 0, 1)),
-        "trusted_count": pa.array(reasons.trusted.positive[filled]),
+        "trusted_count": pa.array(reasons.trusted.counts[filled]),
     }
     if request.reasons == "names":
         fields["reason_users"] = named(reasons.trusted, "user", block.trustee_ids)

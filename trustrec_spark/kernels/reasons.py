@@ -14,7 +14,7 @@ import numpy as np
 from trustrec_spark.kernels.jit import inner, kernel
 from trustrec_spark.kernels.lanes import LANES, dot, load, splat, store
 from trustrec_spark.kernels.scores import Bonus
-from trustrec_spark.kernels.sparse import position_in
+from trustrec_spark.kernels.sparse import Rows, position_in
 from trustrec_spark.kernels.users import (
     FREE,
     OFFSET,
@@ -40,20 +40,21 @@ class Lens(NamedTuple):
     w_weights: np.ndarray
     bonus: Bonus  # one link for each of the user's edges
     edges: np.ndarray  # for each entry of Users.trust, its position among the links
+    likes: Rows  # by the column of a link, all items that this trusted user likes
 
 
 class Strongest(NamedTuple):
-    """For each list entry, its largest positive parts, and the sum and count of them all."""
+    """For each list entry, the largest parts of the sources that may be named."""
 
     sources: np.ndarray  # an item, or the column of a link; -1 pads
     parts: np.ndarray
-    sums: np.ndarray
-    positive: np.ndarray
+    sums: np.ndarray  # of all parts, also of sources that may not be named
+    counts: np.ndarray  # of the sources that may be named
 
 
 class Reasons(NamedTuple):
-    items: Strongest
-    trusted: Strongest
+    items: Strongest  # names those that raised the score
+    trusted: Strongest  # names those who like the item, whatever they gave
     offsets: np.ndarray  # the part of items[i] · z that no row gave
 
 
@@ -75,11 +76,13 @@ def reasons_for(users: Users, terms: Terms, lens: Lens, listed: np.ndarray, most
 
 
 @inner
-def _note(strongest: Strongest, entry: int, source: int, part: float) -> None:
+def _note(strongest: Strongest, entry: int, source: int, part: float, named: bool) -> None:
     strongest.sums[entry] += part
-    strongest.positive[entry] += part > 0
-    at = strongest.parts.shape[1] - 1
-    if part > strongest.parts[entry, at]:
+    if not named:
+        return
+    at = min(strongest.counts[entry], strongest.parts.shape[1] - 1)
+    strongest.counts[entry] += 1
+    if strongest.sources[entry, at] < 0 or part > strongest.parts[entry, at]:
         while at and part > strongest.parts[entry, at - 1]:
             strongest.parts[entry, at] = strongest.parts[entry, at - 1]
             strongest.sources[entry, at] = strongest.sources[entry, at - 1]
@@ -119,7 +122,7 @@ def _split(
                 part = work.pulls[n] * dot(work.rows, n, probe, _ON_ROWS)
                 if len(terms.y):
                     part += dot(terms.y, source, probe, _ON_SHARED) / np.sqrt(count)
-                _note(reasons.items, entry, source, part)
+                _note(reasons.items, entry, source, part, part > 0)
             for link in range(links.starts[user], links.starts[user + 1]):
                 at = position_in(lens.bonus.shelves, links.columns[link], item)
                 by_link[link] = links.values[link] * lens.bonus.shelves.values[at] if at >= 0 else 0
@@ -130,4 +133,5 @@ def _split(
                     part += work.pulls[count + n] * dot(work.rows, count + n, probe, _ON_ROWS)
                 by_link[lens.edges[at]] += part
             for link in range(links.starts[user], links.starts[user + 1]):
-                _note(reasons.trusted, entry, links.columns[link], by_link[link])
+                likes = position_in(lens.likes, links.columns[link], item) >= 0
+                _note(reasons.trusted, entry, links.columns[link], by_link[link], likes)
