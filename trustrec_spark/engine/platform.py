@@ -3,7 +3,6 @@
 import os
 import pickle
 import sys
-import uuid
 import zipimport
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -17,6 +16,8 @@ import pyarrow.compute as pc
 from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+
+from trustrec_spark.engine import scratch, temp_files
 
 T = TypeVar("T")
 Batches = Iterator[pa.RecordBatch]
@@ -68,8 +69,7 @@ def result_room(spark: SparkSession) -> int:
 def cached(frame: DataFrame) -> Iterator[DataFrame]:
     """Keep `frame` at hand inside the block, and leave nothing behind.
 
-    Where caching is refused, as on serverless, it is staged in a table of the current schema, or
-    of the schema that TRUSTREC_SCRATCH_SCHEMA names.
+    Where caching is refused, as on serverless, it is staged in a scratch table.
     """
     with ExitStack() as cleanup:
         try:
@@ -77,12 +77,14 @@ def cached(frame: DataFrame) -> Iterator[DataFrame]:
             if not (level.useMemory or level.useDisk):  # else the caller's own cache: leave it
                 cleanup.callback(frame.persist().unpersist)
         except (PySparkException, NotImplementedError):
-            schema = os.environ.get("TRUSTREC_SCRATCH_SCHEMA")
-            table = f"{schema + '.' if schema else ''}trustrec_scratch_{uuid.uuid4().hex}"
-            cleanup.callback(frame.sparkSession.sql, f"DROP TABLE IF EXISTS {table}")
-            frame.write.saveAsTable(table)
-            frame = frame.sparkSession.table(table)
+            frame = cleanup.enter_context(scratch.staged(frame))
         yield frame
+
+
+def remove_unused_files(spark: SparkSession) -> None:
+    """Keep temp files from growing with each fit. A Connect server looks after its own."""
+    if not is_connect(spark):
+        temp_files.remove_unused(spark.sparkContext)
 
 
 def pinned(shuffled: DataFrame) -> DataFrame:
@@ -147,7 +149,7 @@ class Shared(Generic[T]):
         self._pieces: DataFrame | None = None
         self._receive: Callable[[Batches], tuple[T, Batches]]
         if not is_connect(spark):
-            broadcast = self._broadcast = spark.sparkContext.broadcast(value)
+            broadcast = self._broadcast = temp_files.broadcast(spark.sparkContext, value)
             self._receive = lambda batches: (broadcast.value, batches)
             return
         pickled = pickle.dumps(value, protocol=pickle.HIGHEST_PROTOCOL)
@@ -189,7 +191,7 @@ class Shared(Generic[T]):
         return map_batches(frame, with_value, schema)
 
     def release(self) -> None:
-        """Free the copies now. Without this, Spark frees them once no frame refers to them."""
+        """Free the copies now. Without this, they are freed once no frame refers to them."""
         if self._broadcast is not None:
             self._broadcast.destroy()
 

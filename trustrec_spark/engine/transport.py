@@ -21,6 +21,7 @@ from trustrec_spark.engine.platform import (
     collect_rows,
     collects_arrow,
     map_batches,
+    remove_unused_files,
     result_room,
 )
 
@@ -80,6 +81,7 @@ def tables_of(
 
 def collect_table(frame: DataFrame) -> pa.Table | None:
     """A frame that fits the driver as Arrow, or None without rows."""
+    remove_unused_files(frame.sparkSession)  # every fit starts here
     if collects_arrow(frame):
         table = frame.toArrow()
         return table if len(table) else None
