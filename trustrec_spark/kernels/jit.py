@@ -1,10 +1,13 @@
 """How every kernel is compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
 import numba
+
+from trustrec_spark.kernels.source_digest import digest_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -17,10 +20,15 @@ _njit: Any = partial(
 
 def kernel(function: Function) -> Function:
     """Compile on first call, and keep the machine code on disk where a folder is writable."""
-    try:
-        return _njit(cache=True)(function)
-    except RuntimeError:
-        return _njit(function)
+    compiled, name = _njit(function), function.__qualname__
+    # Numba watches only the function's own file, and not those of what it inlines. It names its
+    # cache files after the function, so other sources get other files.
+    function.__qualname__ = f"{name}.{digest_of(function.__module__)}"
+    if compiled is not function:  # NUMBA_DISABLE_JIT leaves it plain
+        with suppress(RuntimeError):
+            compiled.enable_caching()
+    function.__qualname__ = name
+    return compiled
 
 
 def inner(function: Function) -> Function:
