@@ -1,5 +1,7 @@
 """Errors whose message is meant for the user: the command line prints them without a traceback."""
 
+from collections.abc import Iterator
+
 
 class TrustrecError(Exception):
     """Base of every error that trustrec raises on purpose."""
@@ -29,3 +31,21 @@ class GateError(TrustrecError):
 
 class WarehouseError(TrustrecError):
     """The warehouse cannot do what was asked. What it had published is unchanged."""
+
+
+class Interrupted(TrustrecError):
+    """Ctrl-C ended a command."""
+
+    exit_code = 130
+
+
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, then the one that was being handled when it was raised, and so on."""
+    while error is not None:
+        yield error
+        error = error.__context__
+
+
+def is_interrupt(error: BaseException) -> bool:
+    """Cleaning up after Ctrl-C can raise errors of its own."""
+    return any(isinstance(each, KeyboardInterrupt) for each in chain(error))

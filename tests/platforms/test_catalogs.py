@@ -1,9 +1,10 @@
 import uuid
+from pathlib import Path
 
 import pytest
 
 from tests.warehouse.contract import CatalogContract, Site
-from trustrec_spark.errors import ConfigError
+from trustrec_spark.errors import ConfigError, WarehouseError
 
 pytestmark = pytest.mark.platform
 
@@ -23,11 +24,28 @@ class TestParquetInAHiveMetastore(CatalogContract):
             site.publish(night)
             assert reader.shown() == night
 
+    def test_an_unreadable_log_file_is_replaced(self, site):
+        site.publish("1")
+        log = site.spark.table(f"{site.config.warehouse.schema_name}.trustrec_log")
+        file = Path(max(log.inputFiles()).removeprefix("file:"))
+        file.write_bytes(b"PAR1")
+        site.open().resume("1")
+        assert site.shown() == "1"
+
 
 class TestDelta(CatalogContract):
     @pytest.fixture
     def site(self, spark):
         return fresh(spark, "spark_catalog")
+
+    def test_a_rollback_to_a_run_with_an_empty_file_is_refused(self, site):
+        site.publish("1")
+        (file,) = site.open().read("recommendations").inputFiles()
+        site.publish("2")
+        Path(file.removeprefix("file:")).write_bytes(b"")
+        with pytest.raises(WarehouseError, match="Run 1 is damaged"):
+            site.open().rollback()
+        assert site.shown() == "2"
 
     def test_a_table_that_never_reached_the_metastore_is_adopted(self, site, lake):
         schema = site.config.warehouse.schema_name

@@ -1,3 +1,4 @@
+import shutil
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -80,6 +81,75 @@ def test_a_copy_that_fails_midway_changes_nothing(site, database):
     database.execute("ALTER TABLE recommendations DROP CONSTRAINT small")
     site.open().resume("2")
     assert database.execute(both).fetchall() == [("2",)]
+
+
+def test_a_failed_copy_shows_until_a_copy_succeeds(site, database):
+    def not_copied():
+        return {row.run_id: row.cause for row in site.rows("runs") if row.copy_error}
+
+    site.config.postgres.tables = ["recommendations", "runs"]
+    site.publish("1")
+    assert not_copied() == {}
+    assert database.execute("SELECT cause, copy_error FROM runs").fetchall() == [(None, None)]
+    database.execute("ALTER TABLE recommendations ADD CONSTRAINT small CHECK (item < 2)")
+    for night in "23":
+        with pytest.raises(WarehouseError, match="Failing row"), site.open().begin(night) as run:
+            site.fill(run, item="987654321L")
+            run.publish("Forced past the gate.")
+    causes = not_copied()
+    assert causes.keys() == {"2", "3"}
+    assert all(text in causes["3"] for text in ("PostgreSQL failed", "small", "Forced past"))
+    assert "987654321" not in str(site.open().log.entries)
+    database.execute("ALTER TABLE recommendations DROP CONSTRAINT small")
+    site.open().resume("3")
+    assert not_copied() == {}
+    assert site.open().published().cause == "Forced past the gate."
+
+
+def elsewhere(site, folder, **changes):
+    other = FolderSite(site.spark, {"path": str(folder)})
+    other.config.postgres = site.config.postgres.model_copy(update=changes)
+    return other
+
+
+def test_the_tables_of_another_warehouse_are_left_alone(site, database, tmp_path):
+    site.config.postgres.tables = ["recommendations"]
+    site.publish("first")
+    rival = elsewhere(site, tmp_path / "rival")
+    with pytest.raises(WarehouseError, match="another warehouse"), rival.open().begin("rival"):
+        pytest.fail("the run was not refused before its work")
+    elsewhere(site, tmp_path / "neighbour", tables=["metrics"]).publish("neighbour")
+    assert database.execute("SELECT run_id FROM recommendations").fetchall() == [("first",)] * 3
+    site.publish("second")
+    assert database.execute("SELECT run_id FROM metrics").fetchall() == [("neighbour",)]
+
+
+def test_of_two_first_runs_at_once_only_one_gets_the_tables(site, database, tmp_path):
+    rival = elsewhere(site, tmp_path / "rival")
+    with pytest.raises(WarehouseError, match="another warehouse"), rival.open().begin("b") as run:
+        rival.fill(run)
+        site.publish("a")
+        run.publish()
+    assert database.execute("SELECT run_id FROM metrics").fetchall() == [("a",)]
+
+
+def test_a_moved_warehouse_keeps_its_tables(site, database, tmp_path_factory):
+    site.publish("1")
+    database.execute("DELETE FROM metrics; COMMENT ON TABLE metrics IS 'Written by trustrec'")
+    moved = shutil.move(site.config.warehouse.path, tmp_path_factory.mktemp("moved"))
+    elsewhere(site, moved).publish("2")
+    both = "SELECT run_id FROM metrics UNION ALL SELECT run_id FROM recommendations"
+    assert database.execute(both).fetchall() == [("2",)] * 4
+
+
+def test_a_rollback_to_a_damaged_run_leaves_the_copy_alone(site, database, tmp_path):
+    site.publish("1")
+    (file,) = tmp_path.glob("tables/recommendations/*/*/*.parquet")
+    site.publish("2")
+    file.write_bytes(b"")
+    with pytest.raises(WarehouseError, match="damaged"):
+        site.open().rollback()
+    assert database.execute("SELECT run_id FROM recommendations").fetchall() == [("2",)] * 3
 
 
 def test_a_table_of_someone_else_is_left_alone(site, database):

@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 import uuid
@@ -142,8 +143,11 @@ def test_a_newer_layout_is_refused(site):
 
 def test_the_cause_of_a_failure_holds_no_password(spark, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET", "hunter2")
-    database = {"url": "postgresql://127.0.0.1/shop", "password": "${SECRET}"}
-    site = FolderSite(spark, {"path": str(tmp_path)}, postgres=database)
-    with pytest.raises(OSError), site.open().begin("1"):
-        raise OSError("hunter2 was refused")
+    with socket.socket() as closed:  # a port of our own, on which nothing listens
+        closed.bind(("127.0.0.1", 0))
+        url = f"postgresql://127.0.0.1:{closed.getsockname()[1]}/shop"
+        database = {"url": url, "password": "${SECRET}"}
+        site = FolderSite(spark, {"path": str(tmp_path)}, postgres=database)
+        with pytest.raises(OSError), site.open().begin("1"):
+            raise OSError("hunter2 was refused")
     assert site.open().history()[0].cause == "OSError: *** was refused"

@@ -7,8 +7,10 @@ NAME                         the view that readers use
 
 import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
@@ -16,19 +18,23 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.columns import name_parts, quoted
 from trustrec_spark.errors import ConfigError
-from trustrec_spark.warehouse.formats import FORMATS, catalog_class, default_format
+from trustrec_spark.warehouse.formats import FORMATS, Parquet, catalog_class, default_format
 from trustrec_spark.warehouse.names import Names, marked
 from trustrec_spark.warehouse.records import (
     ENTRY_COLUMNS,
     RUN_KEY,
+    Damage,
     Entry,
+    Log,
     RunRecord,
     StoredTable,
 )
+from trustrec_spark.warehouse.recovery import batch_name, recovered
 from trustrec_spark.warehouse.views import RUNS, runs_query, sql_type
 
 _LOG = "trustrec_log"
 _GENERATION = re.compile(r"trustrec_\w+_[0-9a-f]{8}")
+_BATCH_FILE = re.compile(r".*/(batch=(\w+)[^/]*/[^/]+)")
 _NO_VIEWS = re.compile(r"not support(ed)? (by catalog|views)|MISSING_CATALOG_ABILITY")
 # A delete that a crash cut short is repeated by this many of the following runs.
 _RECENT_RUNS = 10
@@ -87,38 +93,61 @@ class CatalogStore:
                     raise
                 self._copy(RUNS, runs_query(self.log_relation), "new")
 
-    def entries(self) -> list[Entry]:
+    def read_log(self) -> Log:
         if not (self._open() and _LOG in self._names.existing):
-            return []
+            return Log([])
         self._spark.sql(f"REFRESH TABLE {self.log_relation}")
-        return [Entry(*row) for row in self.log_frame().collect()]
+        if not self._format.log_partition:
+            return Log(Entry(*row) for row in self.log_frame().collect())
+        # Plain Parquet has no list of its files, so one that gives no rows is the sign of damage.
+        rows = self.log_frame()
+        paths, read = rows.inputFiles(), defaultdict(list)
+        for *fields, path in rows.withColumn("path", F.input_file_name()).collect():
+            read[_BATCH_FILE.sub(r"\1", path)].append(Entry(*fields))
+        files = filter(None, map(_BATCH_FILE.fullmatch, paths))
+        return recovered((unquote(file[0]), file[2], read[file[1]]) for file in files)
+
+    def repair(self, damage: Damage) -> None:
+        assert isinstance(self._format, Parquet)
+        rows = self._frame(damage.entries, copies=2)
+        self._format.replace(self.log_relation, rows, self._format.log_partition, damage.batch)
 
     def log_frame(self) -> DataFrame:
-        return self._spark.table(self.log_relation).select(*Entry._fields)
+        reader = self._spark.read
+        if self._format.log_partition:
+            reader = reader.option("ignoreCorruptFiles", True)
+        return reader.table(self.log_relation).select(*Entry._fields)
 
     def append(self, entries: list[Entry]) -> None:
+        if partition := self._format.log_partition:
+            rows = self._frame(entries, copies=2)
+            self._format.append(self.log_relation, rows, partition, batch_name(entries))
+        else:
+            self._frame(entries, copies=1).writeTo(self.log_relation).append()
+
+    def _frame(self, entries: list[Entry], copies: int) -> DataFrame:
+        """Each copy is a partition, and so becomes a file."""
+
         def literal(entry: Entry) -> F.Column:
             return F.struct(*(F.lit(value).alias(name) for name, value in entry._asdict().items()))
 
         # From literals: createDataFrame would start Python workers for these few rows.
-        rows = self._spark.range(1, numPartitions=1).select(
-            F.inline(F.array(*map(literal, entries)))
-        )
-        if partition := self._format.log_partition:
-            batch = f"{entries[0].position}_{entries[0].run_key}"
-            self._format.append(self.log_relation, rows, partition, batch)
-        else:
-            rows.writeTo(self.log_relation).append()
+        rows = F.inline(F.array(*map(literal, entries)))
+        return self._spark.range(copies, numPartitions=copies).select(rows)
 
     def relation(self, table: StoredTable) -> str:
         return f"{self._schema}.{quoted(_storage(table))}"
 
-    def write(self, table: StoredTable, key: str, rows: DataFrame) -> None:
+    def write(self, table: StoredTable, key: str, rows: DataFrame) -> int:
         if table.public:
             self._names.claim(table.name)
         columns = ", ".join(f"{quoted(f.name)} {sql_type(f.dataType)}" for f in rows.schema)
         self._create(_storage(table), columns, RUN_KEY)
         self._format.append(self.relation(table), rows, RUN_KEY, key)
+        return self.read(table, key).count()
+
+    def check_files(self, table: StoredTable, key: str) -> None:
+        self._format.check_files(self.relation(table), key)
 
     def read(self, table: StoredTable, key: str) -> DataFrame:
         return self._spark.table(self.relation(table)).where(F.col(RUN_KEY) == key).drop(RUN_KEY)

@@ -1,6 +1,6 @@
 """The local warehouse: Parquet files in a folder.
 
-    log/POSITION_RUN_KEY.parquet
+    log/POSITION_RUN_KEY.parquet, and the same again as .copy.parquet
     tables/NAME/GENERATION/run_key=RUN_KEY/*.parquet
     metastore_db/    the embedded catalog, which holds only views of those files
 
@@ -9,6 +9,7 @@ The files are the whole truth, so the folder can be moved, and read while a run 
 
 import os
 import shutil
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,15 +22,34 @@ from pyspark.sql.types import StructType
 from trustrec_spark.columns import quoted
 from trustrec_spark.errors import WarehouseError
 from trustrec_spark.warehouse import embedded
-from trustrec_spark.warehouse.records import ENTRY_COLUMNS, RUN_KEY, Entry, RunRecord, StoredTable
+from trustrec_spark.warehouse.records import (
+    ENTRY_COLUMNS,
+    RUN_KEY,
+    Damage,
+    Entry,
+    Log,
+    RunRecord,
+    StoredTable,
+)
+from trustrec_spark.warehouse.recovery import batch_name, recovered
+
+
+def read_log(root: Path) -> Log:
+    files = (root / "log").glob("[!._]*.parquet")
+    return recovered((str(file), file.name.partition(".")[0], _entries(file)) for file in files)
 
 
 def read_entries(root: Path) -> list[Entry]:
-    files = [str(file) for file in (root / "log").glob("*.parquet")]
-    columns = list(Entry._fields)
-    return [
-        Entry(**row) for file in files for row in pq.ParquetFile(file).read(columns).to_pylist()
-    ]
+    return read_log(root).entries
+
+
+def _entries(file: Path) -> list[Entry]:
+    content = file.read_bytes()  # apart, since a file that we may not open is not damaged
+    try:
+        rows = pq.ParquetFile(pa.BufferReader(content)).read(list(Entry._fields)).to_pylist()
+        return [Entry(**row) for row in rows]
+    except (pa.ArrowException, OSError, TypeError, ValueError):
+        return []
 
 
 def run_folder(root: Path, table: StoredTable, key: str) -> Path:
@@ -49,23 +69,36 @@ class FolderStore:
         except OSError as error:
             raise WarehouseError(f"Cannot create {self._root}: {error.strerror}.") from None
 
-    def entries(self) -> list[Entry]:
-        return read_entries(self._root)
+    def read_log(self) -> Log:
+        return read_log(self._root)
+
+    def repair(self, damage: Damage) -> None:
+        for file in map(Path, damage.files):
+            shutil.copyfile(file, file.with_name(f"_{file.name}.damaged"))
+        written = self._write_batch(damage.batch, damage.entries) if damage.entries else []
+        for file in set(map(Path, damage.files)) - set(written):
+            file.unlink(missing_ok=True)
 
     def log_frame(self) -> DataFrame:
-        return self._spark.read.schema(ENTRY_COLUMNS).parquet(_pattern(self._root / "log"))
+        reader = self._spark.read.schema(ENTRY_COLUMNS).option("ignoreCorruptFiles", True)
+        return reader.parquet(_pattern(self._root / "log"))
 
     def append(self, entries: list[Entry]) -> None:
-        name = f"{entries[0].position}_{entries[0].run_key}"
-        draft = self._root / "log" / f".{name}"  # every reader skips names that start with a dot
-        pq.write_table(pa.Table.from_pylist([entry._asdict() for entry in entries]), draft)
-        _flush(draft)
-        draft.replace(draft.with_name(f"{name}.parquet"))
+        self._write_batch(batch_name(entries), entries)
+
+    def _write_batch(self, name: str, entries: list[Entry]) -> list[Path]:
+        files = [self._root / "log" / f"{name}{copy}.parquet" for copy in ("", ".copy")]
+        # Every reader skips names that start with a dot.
+        drafts = [f.with_name(f".{uuid.uuid4().hex}_{entries[0].run_key}") for f in files]
+        for draft in drafts:
+            pq.write_table(pa.Table.from_pylist([entry._asdict() for entry in entries]), draft)
+            _flush(draft)
+        return [draft.replace(file) for draft, file in zip(drafts, files, strict=True)]
 
     def relation(self, table: StoredTable) -> str:
         return _files(run_folder(self._root, table, "").parent)
 
-    def write(self, table: StoredTable, key: str, rows: DataFrame) -> None:
+    def write(self, table: StoredTable, key: str, rows: DataFrame) -> int:
         folder = run_folder(self._root, table, key)
         local = str(self._spark.conf.get("spark.master", "local")).startswith("local")
         written = Observation()
@@ -81,6 +114,24 @@ class FolderStore:
             )
         for file in files:
             _flush(file)
+        # Otherwise a view takes its columns from the oldest run, and fails if that is damaged.
+        pq.write_metadata(pq.read_schema(files[0]), summary := folder / "_common_metadata")
+        _flush(summary)
+        summary.replace(folder.with_name(summary.name))
+        return found
+
+    def check_files(self, table: StoredTable, key: str) -> None:
+        folder = run_folder(self._root, table, key)
+        # Spark leaves a checksum beside each file, which tells of one that is gone.
+        summed = (folder / crc.name[1:-4] for crc in folder.glob(".*.parquet.crc"))
+        if not (files := {*folder.glob("*.parquet"), *summed}):
+            raise WarehouseError(f"There are no files in {folder}.")
+        for file in sorted(files):
+            try:
+                pq.read_metadata(file)
+            except (pa.ArrowException, OSError):
+                problem = "empty or cut short" if file.exists() else "missing"
+                raise WarehouseError(f"{file} is {problem}.") from None
 
     def read(self, table: StoredTable, key: str) -> DataFrame:
         reader = self._spark.read.schema(StructType.fromJson(table.spark_schema))

@@ -4,6 +4,7 @@ Every table is partitioned by `run_key`, so that a run neither rewrites nor conf
 """
 
 import os
+import uuid
 from collections.abc import Sequence
 
 from pyspark.errors import AnalysisException
@@ -20,7 +21,7 @@ class TableFormat:
     log_partition: str | None = None
 
     def __init__(self, spark: SparkSession, schema: Sequence[str]) -> None:
-        self._sql = spark.sql
+        self._spark, self._sql = spark, spark.sql
         self._schema = schema  # its parts, quoted
 
     def create(self, name: str, definition: str) -> None:
@@ -30,6 +31,9 @@ class TableFormat:
     def append(self, table: str, rows: DataFrame, column: str, value: str) -> None:
         """Add rows that all have `value` in `column`."""
         rows.withColumn(column, F.lit(value)).writeTo(table).append()
+
+    def check_files(self, table: str, key: str) -> None:
+        """The table lists its files and their sizes, so a read notices any damage."""
 
     def delete(self, table: str, runs: Sequence[RunRecord]) -> None:
         keys = ", ".join(repr(run.key) for run in runs)
@@ -76,12 +80,27 @@ class Parquet(TableFormat):
     log_partition = "batch"
 
     def append(self, table: str, rows: DataFrame, column: str, value: str) -> None:
-        folder = _location(self._sql(f"DESCRIBE TABLE EXTENDED {table}"))
-        folder += f"/{column}={value}"
+        folder = self._folder(table, column, value)
         rows.write.parquet(folder)
         self._sql(
             f"ALTER TABLE {table} ADD PARTITION ({column} = {value!r}) LOCATION {_text(folder)}"
         )
+
+    def replace(self, table: str, rows: DataFrame, column: str, value: str) -> None:
+        """Give a partition new rows in one step. Its old files stay where they are."""
+        folder = f"{self._folder(table, column, value)}.{uuid.uuid4().hex[:8]}"
+        rows.write.parquet(folder)
+        self._sql(
+            f"ALTER TABLE {table} PARTITION ({column} = {value!r}) SET LOCATION {_text(folder)}"
+        )
+
+    def check_files(self, table: str, key: str) -> None:
+        self._sql(f"REFRESH TABLE {table}")
+        # To merge schemas, Spark opens every file.
+        self._spark.read.parquet(self._folder(table, RUN_KEY, key), mergeSchema=True)
+
+    def _folder(self, table: str, column: str, value: str) -> str:
+        return f"{_location(self._sql(f'DESCRIBE TABLE EXTENDED {table}'))}/{column}={value}"
 
     def delete(self, table: str, runs: Sequence[RunRecord]) -> None:
         stored = {row[0] for row in self._sql(f"SHOW PARTITIONS {table}").collect()}

@@ -37,6 +37,7 @@ class StoredTable(BaseModel):
     generation: str
     spark_schema: dict[str, Any]
     public: bool
+    rows: int | None = None  # as written; older records lack it
 
 
 class RunRecord(BaseModel):
@@ -49,6 +50,8 @@ class RunRecord(BaseModel):
     kind: str = REFRESH  # each kind has its own tables and its own published run
     status: Literal["running", "published", "rolled_back", "rejected", "failed"] = "running"
     cause: str | None = None
+    copy_error: str | None = None  # why PostgreSQL lacks this run, until any later copy succeeds
+    lost_at: int | None = None  # the position of the unreadable entry that ended it
     kept: bool = True  # whether its tables are still stored
     started_at: datetime = Field(default_factory=now)
     finished_at: datetime | None = None
@@ -82,18 +85,29 @@ class Entry(NamedTuple):
 ENTRY_COLUMNS = "position bigint, kind string, run_key string, publishes boolean, record string"
 
 
+class Damage(NamedTuple):
+    """Files of the log that cannot be read, and the entries that stand in for them."""
+
+    batch: str
+    files: list[str]
+    entries: list[Entry]
+
+    def __str__(self) -> str:
+        return f"Unreadable in the log: {', '.join(self.files)}. `trustrec run` repairs it."
+
+
 class Log:
     """The entries, folded into the state that they describe."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self._entries = sorted(entries)
-        latest = {entry.run_key: entry.record for entry in self._entries}
+    def __init__(self, entries: Iterable[Entry], damage: Iterable[Damage] = ()) -> None:
+        self.entries, self.damage = sorted(entries), list(damage)
+        latest = {entry.run_key: entry.record for entry in self.entries}
         self.runs = {key: RunRecord.model_validate_json(text) for key, text in latest.items()}
         require_known_layout(max((run.layout for run in self.runs.values()), default=LAYOUT))
 
     def publications(self, kind: str) -> list[RunRecord]:
         """The runs that readers have seen, the most recently seen first."""
-        keys = (e.run_key for e in reversed(self._entries) if e.publishes and e.kind == kind)
+        keys = (e.run_key for e in reversed(self.entries) if e.publishes and e.kind == kind)
         return [self.runs[key] for key in dict.fromkeys(keys)]
 
     def published(self, kind: str) -> RunRecord | None:
@@ -101,8 +115,21 @@ class Log:
 
     def current(self) -> list[RunRecord]:
         """The published run of each kind."""
-        keys = {entry.kind: entry.run_key for entry in self._entries if entry.publishes}
+        keys = {entry.kind: entry.run_key for entry in self.entries if entry.publishes}
         return [self.runs[key] for key in keys.values()]
+
+    def in_doubt(self, kind: str) -> RunRecord | None:
+        """A run that may be the published one, had the entry that ended it not been lost."""
+        last = max((e.position for e in self.entries if e.publishes and e.kind == kind), default=0)
+        runs = (run for run in self.runs.values() if run.kind == kind)
+        return next((run for run in runs if (run.lost_at or 0) > last), None)
+
+    def require_certain(self) -> None:
+        if run := self.in_doubt(REFRESH):
+            raise WarehouseError(
+                f"Run {run.run_id} may be the published one. {run.cause} "
+                "Publish a new run, or choose one with `trustrec rollback --to`."
+            )
 
     def find_published(self, run_id: str, kind: str) -> RunRecord | None:
         return next((run for run in self.publications(kind) if run.run_id == run_id), None)
@@ -117,6 +144,8 @@ class Log:
         self, name: str, location: str, run: RunRecord | None = None
     ) -> tuple[RunRecord, StoredTable]:
         """The table `name` of `run`, or of the published run that has one."""
+        if run is None:
+            self.require_certain()
         runs = [run] if run else self.current()
         if not runs:
             raise WarehouseError(f"Nothing has been published in {location} yet.")
@@ -128,6 +157,8 @@ class Log:
 
     def rollback_target(self, run_id: str | None, location: str) -> tuple[RunRecord, RunRecord]:
         """The published run, and the one to show in its place."""
+        if run_id is None:
+            self.require_certain()
         current = self.published(REFRESH)
         if current is None:
             raise WarehouseError(f"Nothing has been published in {location} yet.")
@@ -143,13 +174,13 @@ class Log:
         return current, choices[0]
 
     def ever_expired(self, key: str) -> bool:
-        records = (entry.record for entry in self._entries if entry.run_key == key)
+        records = (entry.record for entry in self.entries if entry.run_key == key)
         return not all(RunRecord.model_validate_json(text).kept for text in records)
 
     def next_entries(self, runs: list[RunRecord], publish: RunRecord | None = None) -> list[Entry]:
         # The clock orders writers that have not seen each other. The last position guards
         # against a clock that is behind.
-        start = max(time.time_ns() // 1000, self._entries[-1].position + 1 if self._entries else 0)
+        start = max(time.time_ns() // 1000, self.entries[-1].position + 1 if self.entries else 0)
         return [
             Entry(position, run.kind, run.key, run is publish, run.model_dump_json())
             for position, run in enumerate(runs, start)

@@ -19,6 +19,10 @@ def expired(log: Log, finishing: RunRecord, config: WarehouseConfig) -> list[Run
     for run in log.runs.values():
         if not run.kept or run.key in wanted:
             continue
+        if run.lost_at:  # it may have been published, so it stays as long as if it had been
+            newer = sum(other.started_at > run.started_at for other in log.publications(run.kind))
+            if newer < earlier:
+                continue
         if run.died(patience):
             cause = "The process ended before the run did."
             update = {"status": "failed", "cause": cause, "finished_at": now(), "kept": False}

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from pyspark.sql import DataFrame
 
-from trustrec_spark.warehouse.records import Entry, RunRecord, StoredTable
+from trustrec_spark.warehouse.records import Damage, Entry, Log, RunRecord, StoredTable
 
 
 class Store(Protocol):
@@ -15,8 +15,11 @@ class Store(Protocol):
     def prepare(self) -> None:
         """Create what is missing before the first write."""
 
-    def entries(self) -> list[Entry]:
+    def read_log(self) -> Log:
         """The log as it is now, never from a cache."""
+
+    def repair(self, damage: Damage) -> None:
+        """Put its entries in place of the unreadable files, which stay where no reader looks."""
 
     def log_frame(self) -> DataFrame: ...
 
@@ -26,7 +29,11 @@ class Store(Protocol):
     def relation(self, table: StoredTable) -> str:
         """The rows of all runs in this generation, as SQL. `run_key` tells them apart."""
 
-    def write(self, table: StoredTable, key: str, rows: DataFrame) -> None: ...
+    def write(self, table: StoredTable, key: str, rows: DataFrame) -> int:
+        """Returns the number of rows."""
+
+    def check_files(self, table: StoredTable, key: str) -> None:
+        """Raise if files are missing or empty, where a read would just skip them."""
 
     def read(self, table: StoredTable, key: str) -> DataFrame: ...
 

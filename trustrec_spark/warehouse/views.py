@@ -28,6 +28,7 @@ _RUN_COLUMNS = {
     "set_aside": "map<string, bigint>",
     "config": "string",
     "version": "string",
+    "copy_error": "string",
 }
 _FIELDS = ", ".join(f"{name} {kind}" for name, kind in _RUN_COLUMNS.items())
 _PER_RUN = (
@@ -35,6 +36,7 @@ _PER_RUN = (
     "max(CASE WHEN publishes THEN position END) AS shown",
 )
 _SHOWN = [f"r.{name}" for name in _RUN_COLUMNS]
+_SHOWN[3] = "nullif(concat_ws(' ', r.copy_error, r.cause), '') AS cause"
 _SHOWN.insert(3, "coalesce(shown = max(shown) OVER (PARTITION BY r.kind), false) AS serving")
 
 
@@ -61,6 +63,12 @@ def runs_query(log_relation: str) -> str:
 def runs_frame(log: DataFrame) -> DataFrame:
     """The same rows without SQL, which would open the embedded catalog to look the log up."""
     return log.groupBy(RUN_KEY).agg(*map(F.expr, _PER_RUN)).selectExpr(*_SHOWN)
+
+
+def once_copied(runs: DataFrame) -> DataFrame:
+    """The table of runs as it will be when the copy that is under way has succeeded."""
+    cause = F.expr("nullif(trim(replace(cause, coalesce(copy_error, ''))), '')")
+    return runs.withColumns({"cause": cause, "copy_error": F.lit(None).cast("string")})
 
 
 def reader_views(store: Store, log: Log, incoming: RunRecord | None = None) -> dict[str, str]:

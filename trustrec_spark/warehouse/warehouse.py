@@ -10,7 +10,6 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from importlib import import_module
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -20,7 +19,9 @@ from trustrec_spark.config.secrets import redact
 from trustrec_spark.errors import WarehouseError
 from trustrec_spark.warehouse import retention
 from trustrec_spark.warehouse.catalog import CatalogStore
+from trustrec_spark.warehouse.causes import describe
 from trustrec_spark.warehouse.folder import FolderStore
+from trustrec_spark.warehouse.integrity import require_whole
 from trustrec_spark.warehouse.records import REFRESH, RUN_KEY, Log, RunRecord, StoredTable, now
 from trustrec_spark.warehouse.store import Store
 from trustrec_spark.warehouse.views import RUNS, digest, reader_views, runs_frame, sql_type
@@ -28,6 +29,7 @@ from trustrec_spark.warehouse.views import RUNS, digest, reader_views, runs_fram
 logger = logging.getLogger(__name__)
 _PLAIN_NAME = re.compile(r"[a-z][a-z0-9_]*")
 _LONGEST_CAUSE = 2000
+_COPY_UNFINISHED = "The copy to PostgreSQL has not finished."
 
 
 class Warehouse:
@@ -41,6 +43,7 @@ class Warehouse:
         )
         self.location = self._store.location
         self._last_log: Log | None = None
+        self._warned: set[str] = set()
 
     @property
     def log(self) -> Log:
@@ -64,7 +67,7 @@ class Warehouse:
 
     def resume(self, run_id: str, kind: str = REFRESH) -> RunRecord | None:
         """If `run_id` was published before, finish whatever a crash left undone and return it."""
-        if done := self._reread().find_published(run_id, kind):
+        if done := self._repaired().find_published(run_id, kind):
             self._settle()
         return done
 
@@ -78,29 +81,33 @@ class Warehouse:
     ) -> Iterator["Run"]:
         """Start a run. Unless it is published or rejected inside the block, it has failed."""
         _require_plain(kind)
-        if self._config.postgres:
-            import_module("trustrec_spark.warehouse.postgres")  # fail now, not after training
         token = f"{now():%Y%m%d_%H%M%S}_{uuid.uuid4().hex[:8]}"
         record = RunRecord(key=f"r{token}", run_id=run_id or token, kind=kind, config=config)
         record.as_of = as_of and as_of.replace(tzinfo=as_of.tzinfo or UTC)
         self._store.prepare()
-        self._store.append(self.log.next_entries([record]))
+        self._store.append(self._repaired().next_entries([record]))
         self._reread()
         try:
+            self._check_postgres(kind)  # fail now, not after training
             yield Run(self, record)
         except BaseException as error:
             if record.status == "running":
                 with suppress(Exception):  # Spark may be gone: the next run then records this one
-                    self._fail(record, _describe(error))
+                    self._fail(record, describe(error))
             raise
         if record.status == "running":
             self._fail(record, "The run ended without publishing.")
 
     def rollback(self, run_id: str | None = None) -> RunRecord:
         """Show readers an earlier run: this one, or else the last good one before the current."""
-        log = self._reread()
-        current, target = log.rollback_target(run_id, self.location)
-        if target is not current:
+        _, target = self._repaired().rollback_target(run_id, self.location)
+        require_whole(self._store, target)
+        self._check_postgres(REFRESH)
+        log = self._reread()  # a run may have ended during those checks
+        current, target = log.rollback_target(target.run_id, self.location)
+        if target is current and log.in_doubt(REFRESH):
+            self._commit(log, current, [])
+        elif target is not current:
             restored = target.model_copy(update={"status": "published"})
             self._commit(log, restored, [current.model_copy(update={"status": "rolled_back"})])
             if self.log.ever_expired(target.key):  # a run that ended just now is deleting it
@@ -110,10 +117,29 @@ class Warehouse:
         return self.log.runs[target.key]
 
     def _reread(self) -> Log:
-        self._last_log = Log(self._store.entries())
+        self._last_log = self._store.read_log()
+        for damage in self._last_log.damage:
+            if damage.batch not in self._warned:
+                self._warned.add(damage.batch)
+                logger.warning("%s", damage)
         return self._last_log
 
+    def _repaired(self) -> Log:
+        log = self._reread()
+        for damage in log.damage:
+            self._store.repair(damage)
+        return self._reread() if log.damage else log
+
+    def _check_postgres(self, kind: str) -> None:
+        if self._config.postgres:
+            from trustrec_spark.warehouse import postgres  # raises if psycopg is missing
+
+            if kind == REFRESH:
+                postgres.require_own_tables(self._config, self._reread)
+
     def _commit(self, log: Log, shown: RunRecord, others: list[RunRecord]) -> None:
+        if self._config.postgres and shown.kind == REFRESH:  # in advance, as a kill leaves no time
+            shown = shown.model_copy(update={"copy_error": _COPY_UNFINISHED})
         self._store.set_views(reader_views(self._store, log, incoming=shown))
         self._store.append(log.next_entries([shown, *others], publish=shown))
         self._reread()
@@ -147,12 +173,15 @@ class Warehouse:
         if log.runs[record.key].status != "running":  # the entry went in, though its call failed
             return
         record.status, record.kept, record.finished_at = "failed", False, now()
-        record.cause = redact(cause, self._config)[:_LONGEST_CAUSE]
+        record.cause = self._loggable(cause)
         expired = retention.expired(log, record, self._config.warehouse)
         self._store.append(log.next_entries([record, *expired]))
         self._reread()
         self._tidy(vacuum=False)
         self._refresh_copies()
+
+    def _loggable(self, cause: str) -> str:
+        return redact(cause, self._config)[:_LONGEST_CAUSE]
 
     def _tidy(self, vacuum: bool) -> None:
         """Delete what the log has given up. A failure costs only space, and only for a night."""
@@ -164,16 +193,37 @@ class Warehouse:
             if vacuum:
                 self._store.vacuum()
         except Exception as error:
-            logger.warning("Old runs were not cleared: %s", redact(_describe(error), self._config))
+            logger.warning("Old runs were not cleared: %s", self._loggable(describe(error)))
 
     def _settle(self) -> None:
         """Bring all that follows from the log up to date. Safe to repeat."""
         self._store.set_views(reader_views(self._store, self.log))
         self._refresh_copies()
-        if self._config.postgres and self.published():
-            from trustrec_spark.warehouse.postgres import copy_to_postgres
+        # While in doubt, PostgreSQL may hold a later run than the log can tell.
+        if self._config.postgres and self.published() and not self.log.in_doubt(REFRESH):
+            self._copy_to_postgres()
 
-            copy_to_postgres(self._config, lambda: self._reread().published(REFRESH), self.read)
+    def _copy_to_postgres(self) -> None:
+        from trustrec_spark.warehouse.postgres import copy_to_postgres
+
+        try:
+            copied = copy_to_postgres(self._config, self._reread, self.read)
+        except Exception as error:
+            cause = self._loggable(describe(error.__context__ or error))
+            with suppress(Exception):  # the first error is the one to report
+                latest = self._reread().publications(REFRESH)[:1]
+                self._note_copy(latest, f"The copy to PostgreSQL failed. {cause}")
+            raise
+        shown, *earlier = self._reread().publications(REFRESH)
+        if shown.key == copied.key and any(run.copy_error for run in (shown, *earlier)):
+            # The published run goes first, which is what recovery takes such a batch to mean.
+            self._note_copy([shown, *(run for run in earlier if run.copy_error)], None)
+
+    def _note_copy(self, runs: list[RunRecord], error: str | None) -> None:
+        noted = [run.model_copy(update={"copy_error": error}) for run in runs]
+        self._store.append(self.log.next_entries(noted))
+        self._reread()
+        self._refresh_copies()
 
     def _refresh_copies(self) -> None:
         version = digest(" ".join(run.key for run in self.log.current()))
@@ -202,7 +252,7 @@ class Run:
             spark_schema=rows.schema.jsonValue(),
             public=public,
         )
-        self.warehouse._store.write(table, self.record.key, rows)
+        table.rows = self.warehouse._store.write(table, self.record.key, rows)
         self.record.tables[name] = table
         return self.warehouse.read(name, self.record)
 
@@ -216,9 +266,3 @@ class Run:
 def _require_plain(name: str) -> None:
     if not _PLAIN_NAME.fullmatch(name):
         raise ValueError(f"{name!r} must be of lower-case letters, digits and underscores")
-
-
-def _describe(error: BaseException) -> str:
-    """An error without its Java stack frames."""
-    lines = [line for line in str(error).splitlines() if not line.startswith("\t")]
-    return f"{type(error).__name__}: " + "\n".join(lines).strip()
