@@ -1,5 +1,6 @@
 import ipaddress
 import os
+import signal
 import subprocess
 import sys
 
@@ -71,6 +72,78 @@ def test_a_wrong_config_exits_with_2_and_raises_in_a_task(config, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["trustrec", *arguments])
     with pytest.raises(ConfigError):
         task()
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        "raise errors.WarehouseError(text)",
+        "raise OSError(text)",
+        "raise RuntimeError(text)",
+        "raise click.UsageError(text)",
+        "logging.getLogger('trustrec_spark').warning(text); exit()",
+    ],
+)
+def test_no_error_or_warning_passes_on_an_escape_code(config, failure):
+    before = f"""
+import click, logging
+from trustrec_spark import errors
+from trustrec_spark.config import loading
+def fail(*_, text="run \\x1b]0;title\\x07\\x9b2J"): {failure}
+loading.load_config = fail"""
+    said = trustrec("runs", config, before=before).stderr
+    assert "]0;title" in said
+    assert said.replace("\n", "").isprintable()
+
+
+def test_ctrl_c_in_a_finalizer_still_ends_the_command(config):
+    before = """
+import signal, time
+from trustrec_spark.config import loading
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Finalized:
+    def __del__(self): signal.raise_signal(signal.SIGINT)
+def load(*_):
+    Finalized()
+    time.sleep(60)
+loading.load_config = load"""
+    result = trustrec("runs", config, before=before)
+    assert (result.returncode, result.stderr) == (130, "Interrupted.\n")
+
+
+ENDLESS_RUN = """
+import signal
+from trustrec_spark.pipeline import outputs, run
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def stages(spark, config, attempt, *_):
+    rows = spark.range(10**15).selectExpr("max(hash(id)) AS n")
+    def announce():
+        while not spark.sparkContext.statusTracker().getActiveJobsIds(): pass
+        print("busy", flush=True)
+    __import__("threading").Thread(target=announce).start()
+    {}
+run._stages = stages"""
+
+
+@pytest.mark.platform
+@pytest.mark.parametrize("wait", ["rows.collect()", "outputs.write(attempt, {'metrics': rows})"])
+def test_ctrl_c_during_a_spark_job_prints_one_line_and_is_recorded(config, wait):
+    with subprocess.Popen(
+        command("run", config, before=ENDLESS_RUN.format(wait)),
+        env=fresh_environment(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as job:
+        try:
+            assert job.stdout.readline() == "busy\n", job.stderr.read()
+            os.killpg(job.pid, signal.SIGINT)  # as a terminal does
+            assert job.communicate(timeout=120) == ("", "Interrupted.\n")
+        finally:
+            job.kill()
+    assert job.returncode == 130
+    assert "The run was interrupted." in trustrec("runs", config).stdout
 
 
 def test_the_demo_overwrites_only_its_own_files(tmp_path):

@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -19,5 +20,5 @@ def command(config: "Config", as_of: str | None) -> None:
 
     with spark_session(config) as spark, load_inputs(spark, config, as_of) as inputs:
         for label, text in describe(inputs):
-            click.echo(f"{label:<13} {text}")
-    click.echo("The config and its inputs are ready to run.")
+            echo(f"{label:<13} {text}")
+    echo("The config and its inputs are ready to run.")

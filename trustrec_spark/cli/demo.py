@@ -7,6 +7,8 @@ from pathlib import Path
 
 import click
 
+from trustrec_spark.cli.output import echo
+
 
 @click.command("demo")
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="trustrec-demo")
@@ -20,14 +22,14 @@ def command(folder: Path) -> None:
     from trustrec_spark.pipeline.summary import sample_lines, summary
 
     path = write_demo(folder)
-    click.echo(f"Wrote a synthetic catalogue of web services to {folder}. None of it is real.")
+    echo(f"Wrote a synthetic catalogue of web services to {folder}. None of it is real.")
     config = load_config(path)
     with spark_session(config) as spark:
-        click.echo(summary(run(spark, config, f"synthetic-demo-{datetime.now():%Y%m%d-%H%M%S}")))
+        echo(summary(run(spark, config, f"synthetic-demo-{datetime.now():%Y%m%d-%H%M%S}")))
         page = report(spark, config)
     page.save(folder / "report.html")
-    click.echo(sample_lines(page.samples))
-    click.echo(f"\nThe report: {folder / 'report.html'}")
+    echo(sample_lines(page.samples))
+    echo(f"\nThe report: {folder / 'report.html'}")
     # After `make demo`, the command is not on the PATH.
     program = "trustrec" if shutil.which("trustrec") else os.path.relpath(sys.argv[0])
-    click.echo(f"Try next:   {shlex.join([program, 'show', str(path), '--user', '42'])}")
+    echo(f"Try next:   {shlex.join([program, 'show', str(path), '--user', '42'])}")

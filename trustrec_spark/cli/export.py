@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -27,4 +28,4 @@ def command(config: "Config", table: str, file: Path, run_id: str | None) -> Non
         warehouse = Warehouse(spark, config)
         rows = warehouse.read(table, warehouse.log.find_kept(run_id) if run_id else None)
         count = export(rows, file)
-    click.echo(f"Wrote {count:,} rows to {file}.")
+    echo(f"Wrote {count:,} rows to {file}.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import output_option, with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -22,4 +23,4 @@ def command(config: Config, output: Path, run_id: str | None) -> None:
 
     with spark_session(config) as spark:
         report(spark, config, run_id).save(output)
-    click.echo(f"Wrote {output}")
+    echo(f"Wrote {output}")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -20,4 +21,4 @@ def command(config: "Config", run_id: str | None) -> None:
 
     with spark_session(config) as spark:
         restored = Warehouse(spark, config).rollback(run_id)
-    click.echo(f"Readers now see run {restored.run_id}.")
+    echo(f"Readers now see run {restored.run_id}.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -25,4 +26,4 @@ def command(config: Config, force: bool, run_id: str | None, as_of: str | None) 
 
     with spark_session(config) as spark:
         result = run(spark, config, run_id=run_id, force=force, as_of=as_of)
-    click.echo(summary(result))
+    echo(summary(result))

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
+from trustrec_spark.terminal import printable
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -25,34 +27,40 @@ def command(config: "Config", last: int, as_json: bool) -> None:
     if as_json:
         for run in runs:
             fields = run.model_dump(mode="json", exclude={"details", "tables"})
-            click.echo(json.dumps(fields | {"serving": run.key in serving}))
+            echo(json.dumps(fields | {"serving": run.key in serving}))
         return
     if not runs:
-        click.echo("There are no runs yet.")
+        echo("There are no runs yet.")
         return
     header = ["", "run", "kind", "started (UTC)", "took", "status", "tables", "cause"]
-    rows = [header, *(["*" if run.key in serving else "", *_cells(run)] for run in runs)]
+    rows = [
+        header,
+        *(["*" if run.key in serving else "", *map(printable, _cells(run))] for run in runs),
+    ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+        echo("  ".join(map(str.ljust, row, widths)).rstrip())
     if serving:
-        click.echo("* is what readers see.")
+        echo("* is what readers see.")
 
 
 def _read_log(config: "Config") -> "Log":
     from trustrec_spark.pipeline.session import spark_session
-    from trustrec_spark.warehouse.folder import read_entries
-    from trustrec_spark.warehouse.records import Log
+    from trustrec_spark.warehouse.folder import read_log
     from trustrec_spark.warehouse.warehouse import Warehouse
 
     if config.warehouse.path:  # no need to wait for Spark
-        return Log(read_entries(Path(config.warehouse.path)))
+        log = read_log(Path(config.warehouse.path))
+        for damage in log.damage:
+            echo(str(damage), err=True)
+        return log
     with spark_session(config) as spark:
         return Warehouse(spark, config).log
 
 
 def _cells(run: "RunRecord") -> tuple[str, ...]:
     took = f"{(run.finished_at - run.started_at).total_seconds():.0f} s" if run.finished_at else ""
-    cause = (run.cause or "").partition("\n")[0][:200]
+    causes = (text.partition("\n")[0][:400] for text in (run.copy_error, run.cause) if text)
+    status = f"{run.status}, not copied" if run.copy_error else run.status
     started = f"{run.started_at:%Y-%m-%d %H:%M}"
-    return run.run_id, run.kind, started, took, run.status, "kept" if run.kept else "", cause
+    return run.run_id, run.kind, started, took, status, "kept" if run.kept else "", " ".join(causes)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -19,4 +20,4 @@ def command(config: Config, user: str) -> None:
     from trustrec_spark.pipeline.show import show
 
     with spark_session(config) as spark:
-        click.echo(show(spark, config, user))
+        echo(show(spark, config, user))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -29,7 +30,7 @@ def command(config: Config) -> None:
     if len(grid):
         tables["RMSE, mean over folds"] = grid.pivot_table("rmse", "reg_param", "trust_reg_param")
     for title, table in tables.items():
-        click.echo(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}")
+        echo(f"\n{title}\n{table.to_string(float_format='{:.4f}'.format)}")
     if config.trust is None:
-        click.echo("\nThere is no [trust], so the trust model and the grid were left out.")
-    click.echo("\nEvery fit is in the table `study`; `trustrec report` plots them.")
+        echo("\nThere is no [trust], so the trust model and the grid were left out.")
+    echo("\nEvery fit is in the table `study`; `trustrec report` plots them.")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trustrec_spark.cli.options import output_option, with_config
+from trustrec_spark.cli.output import echo
 
 if TYPE_CHECKING:
     from trustrec_spark.config.schema import Config
@@ -26,8 +27,8 @@ def command(config: Config, output: Path, overwrite: bool) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     with spark_session(config) as spark:
         tuning = tune(spark, config)
-    click.echo(f"Best {config.tune.metric}: {tuning.best}.")
+    echo(f"Best {config.tune.metric}: {tuning.best}.")
     if tuning.best.settings:
-        click.echo(f"It was {tuning.trials[0]}.")
+        echo(f"It was {tuning.trials[0]}.")
     output.write_text(dump_config(tuning.config), encoding="utf-8")
-    click.echo(f"Wrote {output}. Use it with: trustrec run {output}")
+    echo(f"Wrote {output}. Use it with: trustrec run {output}")

@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.status import Status
 from rich.text import Text
 
+from trustrec_spark.terminal import printable
+
 _SECONDS_BETWEEN_LINES = 5.0
 
 
@@ -46,11 +48,11 @@ class Progress:
     def update(self, text: str) -> None:
         """Where the current stage stands. A terminal shows every update, and a log only a few."""
         if self._status:
-            self._status.update(Text(f"{self._stage}: {text}"))
+            self._status.update(Text(printable(f"{self._stage}: {text}")))
         elif (now := time.perf_counter()) >= self._next_line:
             self._next_line = now + _SECONDS_BETWEEN_LINES
             self.say(f"{self._stage}: {text}")
 
     def say(self, text: str) -> None:
         stamp = "" if self._console.is_interactive else f"{datetime.now():%Y-%m-%d %H:%M:%S} "
-        self._console.print(f"{stamp}{text}", soft_wrap=True)
+        self._console.print(printable(f"{stamp}{text}"), soft_wrap=True)

@@ -3,16 +3,20 @@
 import logging
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from py4j.protocol import Py4JError
+from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkException, PySparkRuntimeError
 from pyspark.sql import SparkSession
+from pyspark.sql.utils import to_str
 
 from trustrec_spark.config.schema import Config
 from trustrec_spark.config.secrets import redact
@@ -22,6 +26,7 @@ from trustrec_spark.warehouse.embedded import session_settings
 _INSTALL_JAVA = "Install Java 17 or 21 (apt install openjdk-17-jre-headless), or set JAVA_HOME."
 _SPARK_LOG = "TRUSTREC_SPARK_LOG"
 _UTC = {"spark.sql.session.timeZone": "UTC"}  # for times without a zone, on every machine alike
+_SECONDS_TO_CANCEL = 5
 _MEMORY_SHARE = 0.4  # the rest is for Python workers and the file cache
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -49,10 +54,37 @@ def local_memory_mb() -> int:
     return min(max(int(min(sizes) * _MEMORY_SHARE) >> 20, 1024), 31 * 1024)
 
 
+def _start(settings: dict) -> SparkSession:
+    """A session without pyspark's handler for Ctrl-C.
+
+    That handler calls Java on the connection that the signal interrupted, which fails both calls.
+    """
+    handler = signal.getsignal(signal.SIGINT)
+    pairs = [(name, str(to_str(value))) for name, value in settings.items()]
+    context = SparkContext.getOrCreate(SparkConf().setAll(pairs))
+
+    def cancel_jobs() -> None:
+        with suppress(Exception):  # Spark may have stopped already
+            context.cancelAllJobs()
+
+    def interrupt(*arguments: Any) -> None:
+        try:
+            handler(*arguments)  # type: ignore[misc, operator]
+        except KeyboardInterrupt:  # other threads may be waiting for jobs
+            canceller = threading.Thread(target=cancel_jobs, daemon=True)
+            canceller.start()
+            canceller.join(_SECONDS_TO_CANCEL)
+            raise
+
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, interrupt if callable(handler) else handler)
+    return SparkSession.builder.config(map=settings).getOrCreate()
+
+
 def _submitted(config: Config) -> SparkSession:
     """spark-submit has started the JVM with the user's options, and will end it."""
     settings: dict = {**session_settings(config), **config.spark}
-    spark = SparkSession.builder.config(map=settings).getOrCreate()
+    spark = _start(settings)
     context = spark.sparkContext
     given = context.getConf()
     if not given.contains("spark.log.level"):
@@ -95,7 +127,7 @@ def _own(config: Config) -> Iterator[SparkSession]:
     with tempfile.TemporaryFile() as log:
         try:
             with _children_write_to(log):
-                spark = SparkSession.builder.config(map=settings).getOrCreate()
+                spark = _start(settings)
         except PySparkRuntimeError:
             log.seek(0)
             said = redact(log.read().decode(errors="replace"), config).splitlines()
