@@ -13,8 +13,10 @@ from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.pipeline.estimators import TRUST_SVD, estimator
 from trustrec_spark.pipeline.feedback import Feedback
 from trustrec_spark.pipeline.reporting import add_names, as_dicts
-from trustrec_spark.pipeline.summary import list_lines, printable
+from trustrec_spark.pipeline.stored_model import DamagedCheckpoint, read_checkpoint
+from trustrec_spark.pipeline.summary import list_lines
 from trustrec_spark.pipeline.warm_start import CHECKPOINT
+from trustrec_spark.terminal import printable
 from trustrec_spark.warehouse.warehouse import Warehouse
 
 _HISTORY_SHOWN = 20
@@ -26,15 +28,20 @@ def show(spark: SparkSession, config: Config, user: str) -> str:
     lists = warehouse.read("recommendations").where(theirs)
     record, listed = warehouse.published(), as_dicts(lists.orderBy("rank"))
     assert record is not None
+    remarks = []
     with load_inputs(spark, config, record.as_of) as inputs:
         feedback = Feedback.of(inputs, config)
         total, history = _history(feedback, theirs)
         if not (listed or total):
             raise InputError(f"User {user!r} has no history, and no list in run {record.run_id}.")
         if listed and CHECKPOINT in record.tables and "reason_items" not in lists.columns:
-            checkpoint = Checkpoint.from_frame(warehouse.read(CHECKPOINT, record))
-            reasons = _reasons(feedback, checkpoint, lists, len(listed))
-            listed = [reasons.get(row["item"], {}) | row for row in listed]
+            try:
+                checkpoint = read_checkpoint(warehouse, CHECKPOINT, record)
+            except DamagedCheckpoint as damage:
+                remarks = ["", printable(f"There are no reasons, because {damage}.")]
+            else:
+                reasons = _reasons(feedback, checkpoint, lists, len(listed))
+                listed = [reasons.get(row["item"], {}) | row for row in listed]
     add_names(warehouse, record, [*listed, *history])
 
     shown = f", the first {len(history)} shown" if total > len(history) else ""
@@ -43,7 +50,8 @@ def show(spark: SparkSession, config: Config, user: str) -> str:
         rating = "" if row["rating"] is None else f"rated {row['rating']:g}"
         lines.append(printable(f"  {row['day'] or '':<10}  {rating:<10}  {row['name']}"))
     source = f"from {listed[0]['source']}" if listed else "empty"
-    return "\n".join([*lines, "", f"List in run {record.run_id}: {source}", *list_lines(listed)])
+    heading = printable(f"List in run {record.run_id}: {source}")
+    return "\n".join([*lines, "", heading, *list_lines(listed), *remarks])
 
 
 def _history(feedback: Feedback, theirs: Column) -> tuple[int, list[dict[str, Any]]]:

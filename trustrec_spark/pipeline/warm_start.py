@@ -15,6 +15,7 @@ from trustrec_spark.config.schema import Config
 from trustrec_spark.evaluation.splits import HashSplit, Split, TimeSplit
 from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.pipeline.feedback import Feedback
+from trustrec_spark.pipeline.stored_model import DamagedCheckpoint, read_checkpoint
 from trustrec_spark.warehouse.warehouse import Warehouse
 
 CHECKPOINT, HOLD_OUT_CHECKPOINT = "checkpoint", "hold_out_checkpoint"
@@ -57,9 +58,12 @@ def choose_start(warehouse: Warehouse, feedback: Feedback, split: Split) -> Star
     last = Lineage.from_json(published.details["lineage"])
     if reason := reason_to_start_cold(last, tonight, config):
         return Start(tonight, f"cold: {reason}")
-    stored = (warehouse.read(name, published) for name in (HOLD_OUT_CHECKPOINT, CHECKPOINT))
-    lineage = replace(tonight, runs=last.runs + 1)
-    return Start(lineage, f"warm, from {published.run_id}", *map(Checkpoint.from_frame, stored))
+    try:
+        names = (HOLD_OUT_CHECKPOINT, CHECKPOINT)
+        stored = [read_checkpoint(warehouse, name, published) for name in names]
+    except DamagedCheckpoint as damage:
+        return Start(tonight, f"cold: {damage}")
+    return Start(replace(tonight, runs=last.runs + 1), f"warm, from {published.run_id}", *stored)
 
 
 def reason_to_start_cold(last: Lineage, tonight: Lineage, config: Config) -> str | None:
