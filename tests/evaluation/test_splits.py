@@ -1,7 +1,8 @@
 import pytest
 from pyspark.sql import functions as F
 
-from trustrec_spark.evaluation.splits import divide, hash_folds, hash_split, time_split
+from trustrec_spark import evaluate
+from trustrec_spark.evaluation.splits import divide, hash_folds, hash_split, sides, time_split
 
 START = 1_600_000_000
 
@@ -41,10 +42,27 @@ def test_absurd_and_missing_dates_do_not_decide_the_time_cut(spark, step):
         f"ELSE {START} + id * {step} END"
     )
     rows = log(spark, seconds)
-    train, test = map(ids, divide(rows, time_split(rows, 0.2)))
+    train, test = map(ids, sides(rows, time_split(rows, 0.2)))
     assert abs(len(test) - 200) <= 4
     assert max(train) < min(test)
     assert len(train | test) == 1000
+
+
+def test_a_pair_that_trains_is_neither_held_out_nor_counted_as_a_miss(spark):
+    rows = log(spark, f"{START} + id")  # the pairs repeat from id 851 on
+    train, late = sides(rows, time_split(rows, 0.2))
+    _, test = divide(rows, time_split(rows, 0.2))
+    assert test.columns == rows.columns
+    assert ids(test) == {each for each in ids(late) if each < 851}
+
+    lists = test.selectExpr("user", "id % 10 + 1 AS rank", "item")
+
+    def recall(**options):
+        found = evaluate(late, lists, train=train, **options)
+        return found.where("metric = 'recall' AND segment = 'all'").first().value
+
+    assert recall() == 1
+    assert recall(keepSeen=True) < 0.3
 
 
 @pytest.mark.parametrize("seconds", [f"{START}", "int(NULL)", f"{START} + int(id > 990)"])

@@ -37,6 +37,29 @@ def test_lookups_take_the_type_of_the_ratings(load, tmp_path):
     assert inputs.set_aside == {"lists.allow.unknown_id": 2}
 
 
+def test_strays_and_unrated_values_are_set_aside_and_counted(load):
+    stars = "user,item,rating\n" + "".join(f"{n},{n % 7},{n % 5 + 1}\n" for n in range(200))
+    inputs = load(ratings=stars + "1,8,50\n1,9,-1\n1,10,0.5\n")
+    assert (inputs.set_aside, inputs.counts["ratings"]) == ({"ratings.stray_rating": 2}, 201)
+    assert inputs.values == "ratings from 0.5 to 5 (inferred)"
+
+    marked = stars + "".join(f"{n},8,99\n" for n in range(100))
+    with pytest.raises(InputError, match=r"'99' is off the scale .* `unrated`"):
+        load(ratings=marked)
+    inputs = load(
+        ratings=(marked + "1,9,0\n", {"unrated": [99], "scale": [1, 10], "kind": "ratings"})
+    )
+    assert inputs.set_aside == {"ratings.unrated": 100, "ratings.stray_rating": 1}
+    assert inputs.values == "ratings from 1 to 10 (declared)"
+
+
+def test_a_stray_mean_in_the_catalogue_is_ignored_and_its_item_stays(load):
+    means = "".join(f"{n},{3 + n % 20 / 10}\n" for n in range(100))
+    inputs = load(ratings=RATINGS, items=f"item,mean_rating\n{means}100,45\n")
+    assert inputs.set_aside == {"items.stray_mean_rating": 1}
+    assert rows(inputs.items.where("item = 100")) == [(100, None)]
+
+
 @pytest.mark.parametrize(("time", "expected"), [("timestamp", 1.0), ("other", 3.0)])
 def test_a_pair_rated_twice(load, time, expected):
     inputs = load(ratings=f"user,item,rating,{time}\n1,1,1,2021-01-01\n1,1,5,2020-01-01\n2,1,4,\n")
@@ -109,7 +132,13 @@ def test_check_prints_what_the_inputs_hold(spark, tmp_path):
     (tmp_path / "t.csv").write_text("1,2\n2,2\n")
     (tmp_path / "c.toml").write_text('[ratings]\npath = "r.csv"\n[trust]\npath = "t.csv"\n')
     output = CliRunner().invoke(trustrec, ["check", str(tmp_path / "c.toml")]).output
-    for fact in ("3 rows, scale 3 to 5", "50.000%", "2 of 3 users", "1 trust.self_loop"):
+    for fact in (
+        "3 rows",
+        "ratings from 3 to 5 (inferred)",
+        "50.000%",
+        "2 of 3 users",
+        "1 trust.self_loop",
+    ):
         assert fact in output
     assert not (tmp_path / "warehouse").exists()
 

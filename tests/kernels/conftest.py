@@ -7,6 +7,7 @@ import pytest
 from trustrec_spark.engine import census, packing
 from trustrec_spark.engine.blocks import DriverBlocks
 from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.kernels.inference import ValueRule
 
 USERS, ITEMS = 14, 9
 
@@ -31,10 +32,12 @@ def tiny():
     ids = pa.array(range(ITEMS))
     block = packing.build_block(letters, packing.Layout(1, ids, ids[:0]))
     blocks = DriverBlocks(spark=None, count=1, blocks=[block])
-    found = census.take(blocks, ITEMS, (1.0, 5.0))
+    found = census.take(blocks, ITEMS, (1.0, 5.0), ValueRule())
     blocks = replace(blocks, scale=found.profile.scale)
     return (
         ratings,
         trust,
-        PackedRatings(blocks, None, None, ids, found.trustee_ids, found.profile, False),
+        PackedRatings(
+            blocks, None, None, ids, found.trustee_ids, found.profile, False, found.rule, {}
+        ),
     )

@@ -7,6 +7,7 @@ from trustrec_spark.errors import InputError
 from trustrec_spark.evaluation.splits import HashSplit, TimeSplit
 from trustrec_spark.inputs.load import Inputs
 from trustrec_spark.inputs.repeated import repeated_pairs
+from trustrec_spark.kernels.inference import ValueRule
 from trustrec_spark.pipeline.feedback import Feedback
 
 CONFIG = parse_config({"ratings": {"path": "unused.csv"}})
@@ -27,7 +28,9 @@ def events(spark, values):
 
 
 def sides(**inputs):
-    with Feedback.of(Inputs(**inputs), CONFIG).hold_out(CUT) as held:
+    with Feedback.of(Inputs(**inputs, rating_rule=ValueRule("ratings")), CONFIG).hold_out(
+        CUT
+    ) as held:
         return [sorted(map(tuple, rows.collect())) for rows in (held.train, held.test, held.rated)]
 
 
@@ -57,6 +60,19 @@ def test_a_pair_rated_on_both_sides_of_the_cut_trains_on_its_latest_early_rating
     counts = {"ratings.repeated_pairs": 2}
     train, _, rated = sides(ratings=rows, counts=counts, repeated=repeated_pairs(rows, 4))
     assert (train, rated) == ([(1, "a", 2)], [(1, "b", 3)])
+
+
+def test_dislikes_are_no_hits_and_events_among_likes_are_likes(spark):
+    inputs = Inputs(
+        ratings=ratings(spark, "(1, 'a', 1, 1), (1, 'b', 1, -1), (2, 'a', 12, 0), (2, 'b', 12, 1)"),
+        events=events(spark, "(3, 'a', 1, 'x'), (2, 'a', 12, 'x')"),
+        rating_rule=ValueRule("likes"),
+        threshold=0.0,
+    )
+    with Feedback.of(inputs, CONFIG).hold_out(CUT) as held:
+        assert (3, "a", 1) in held.train.select("user", "item", "rating").collect()
+        assert set(held.test.collect()) == {(2, None), (2, "b")}
+        assert held.rated.count() == 2
 
 
 def test_without_usable_times_auto_splits_by_hash_and_time_is_an_error(spark):

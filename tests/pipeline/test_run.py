@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from trustrec_spark.config.loading import parse_config
-from trustrec_spark.errors import GateError, InputError, TrainingError
+from trustrec_spark.errors import GateError, InputError
 from trustrec_spark.evaluation.metrics import find
 from trustrec_spark.pipeline.reporting import report
 from trustrec_spark.pipeline.run import run
@@ -103,7 +103,10 @@ def test_the_other_tables(first, ratings):
     assert first.record.input_counts["ratings.repeated_pairs"] == 1
     assert "repeated pairs 1" in summary(first)
     assert pandas(first, "pseudo_ratings").empty
-    assert set(pandas(first, "similar_items").groupby("item").size()) == {2}
+    similar = pandas(first, "similar_items")
+    assert set(similar.groupby("item").size()) == {2}
+    assert BLOCKED not in set(similar.similar_item)
+    assert "ratings from 1 to 5 (inferred)" in summary(first)
 
 
 def test_metrics_are_finite_and_show_what_the_model_and_trust_add(first):
@@ -167,15 +170,11 @@ def test_a_much_smaller_past_night_is_recorded_but_not_published(spark, folder, 
 
 
 @pytest.mark.platform
-def test_an_absurd_step_size_publishes_nothing_bad(spark, folder, first, tmp_path):
+def test_an_absurd_step_size_is_taken_back(spark, folder, first, tmp_path):
     config = configured(folder, "model.step_size=1e6", f"warehouse.path={tmp_path}")
-    try:
-        result = run(spark, config)
-    except TrainingError:
-        assert Warehouse(spark, config).published() is None
-    else:
-        ours, usual = (find(each.metrics, "trustsvd", "rmse").value for each in (result, first))
-        assert ours < 1.1 * usual
+    result = run(spark, config)
+    ours, usual = (find(each.metrics, "trustsvd", "rmse").value for each in (result, first))
+    assert ours < 1.1 * usual
 
 
 @pytest.mark.platform

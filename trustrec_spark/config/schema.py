@@ -120,15 +120,30 @@ class GateConfig(Section):
     """What stops a run from being published. See [The nightly refresh](nightly.md)."""
 
     enabled: bool = key(True, "Whether the gate is on.")
-    max_input_drop: float = key(0.3, "Share of its rows that an input may lose.", ge=0, le=1)
+    max_input_drop: float = key(
+        0.2,
+        "Share of the users, pairs or lists that may be lost within a week of runs.",
+        ge=0,
+        le=1,
+    )
+    max_list_drop: float = key(
+        0.4,
+        "Share that may be lost of the items that may be listed, of `lists.block` or of "
+        "`lists.exclude`.",
+        ge=0,
+        le=1,
+    )
     max_ndcg_drop: float = key(0.3, "Share by which NDCG may fall.", ge=0, le=1)
     max_rmse_rise: float = key(0.2, "Share by which RMSE may rise.", ge=0)
     min_pairs_kept: float = key(
-        0.7,
-        "With a smaller share of the last run's (user, item) pairs, ids may be scrambled, and "
-        "the gate looks closer. `0` where each night's input is all new.",
+        0.8,
+        "With a smaller share of the last run's (user, item) pairs, ids count as scrambled. "
+        "`0` where each night's input is all new and has no times.",
         ge=0,
         le=1,
+    )
+    max_stale_days: float | None = key(
+        None, "Days that a feed may go without new rows. By default three usual pauses.", gt=0
     )
 
 

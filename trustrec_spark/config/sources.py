@@ -100,6 +100,20 @@ class RatingsSource(Source):
     optional = _DATE
     then_by_position = ("timestamp",)
 
+    kind: Literal["ratings", "counts", "likes"] | None = key(
+        None, "What the values are. By default inferred; see [Inputs](inputs.md#kind-and-scale)."
+    )
+    scale: list[float] | None = key(
+        None, "The lowest and highest real value, such as `[1, 5]`. By default inferred."
+    )
+    unrated: list[float] = key([], 'Values that mean "not rated", such as `[-1]`.')
+
+    @model_validator(mode="after")
+    def _scale_ascends(self) -> Self:
+        if self.scale is not None and not (len(self.scale) == 2 and self.scale[0] < self.scale[1]):
+            raise ValueError("`scale` takes the lowest value, then the highest")
+        return self
+
 
 class EventsSource(TaggedSource):
     """Implicit feedback: watchlists, plays, views, purchases."""

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trustrec_spark.engine.transport import places_of
+from trustrec_spark.kernels.inference import Histogram
 from trustrec_spark.kernels.sparse import Rows, empty_rows, starts_of
 
 
@@ -28,6 +29,7 @@ class Block:
     trustee_ids: pa.Array
     followers: Rows  # per user, the blocks that hold followers, and how many each holds
     repeats: int
+    histogram: Histogram  # of the values as given, before repeated pairs were merged
     shelves: Rows | None = None  # by trustee; delivered only for lists
 
     def __len__(self) -> int:

@@ -21,7 +21,7 @@ from trustrec_spark.engine.shelves import shelf_letters, shelves_of
 from trustrec_spark.engine.summing import Key, Summed, Work
 from trustrec_spark.engine.transport import LETTERS, QUERIES, SHELVES, Letter, batch_of
 from trustrec_spark.errors import InputError
-from trustrec_spark.kernels.profile import Scale
+from trustrec_spark.kernels.scale import Scale
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -10,7 +10,9 @@ from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.blocks import Blocks, checksum_of
 from trustrec_spark.engine.transport import array_of, sorted_distinct
 from trustrec_spark.errors import InputError
-from trustrec_spark.kernels.profile import Profile, Scale
+from trustrec_spark.kernels.inference import Histogram, ValueRule
+from trustrec_spark.kernels.profile import Profile
+from trustrec_spark.kernels.scale import Scale
 from trustrec_spark.kernels.totals import Part
 
 # Only the most followed get a row of w, so that what is broadcast does not grow with the users.
@@ -23,6 +25,7 @@ class Census(NamedTuple):
     profile: Profile
     trustee_ids: pa.Array
     checksums: tuple[int, ...]
+    rule: ValueRule  # completed
 
 
 class _Count(NamedTuple):
@@ -30,26 +33,33 @@ class _Count(NamedTuple):
     most_followed: pa.Table
     samples: tuple[list[object], list[object]]  # ids with ratings, and ids in the graph
     checksum: int
+    histogram: Histogram
 
 
-def take(blocks: Blocks, items: int, bounds: tuple[float, float]) -> Census:
+def take(blocks: Blocks, items: int, bounds: tuple[float, float], rule: ValueRule) -> Census:
     centre = float(np.float32(sum(bounds) / 2))
     quota = 2 * MOST_TRUSTEES // blocks.count + 1000  # users are spread evenly, by hash
-    tables, counts = blocks.sum(_count, (items, centre, quota), 24 * items)
-    votes, sums, squares = tables["items"].T
+    tables, counts = blocks.sum(_count, (items, centre, quota), 32 * items)
+    votes, sums, squares, above_zero = tables["items"].T
     total = {name: sum(count.sums[name] for count in counts) for name in counts[0].sums}
     if not votes.all() or (total["edges"] and not total["overlap"]):
         raise InputError(_mismatch(counts) if votes.all() else _UNSTABLE)
     offset = sums.sum() / votes.sum()
     variance = max(squares.sum() / votes.sum() - offset**2, 0) if bounds[0] < bounds[1] else 0
+    histogram = Histogram.merged(count.histogram for count in counts)
+    rule, mean = rule.completed(histogram), float(np.clip(centre + offset, *bounds))
+    low, high = rule.scale or bounds
+    floor, cap = rule.usual_range(histogram, low, high)
+    if cap < high:
+        capped = np.minimum(histogram.values, cap)
+        mean = float(np.average(capped, weights=histogram.counts))
+        variance = np.average((capped - mean) ** 2, weights=histogram.counts)
+    scale = Scale(str(rule.kind), low, high, mean, float(np.sqrt(variance)), floor, cap)
     followed = pa.concat_tables(count.most_followed for count in counts).sort_by(_BY_FOLLOWERS)
     profile = Profile(
-        Scale(
-            *bounds,
-            mean=float(np.clip(centre + offset, *bounds)),
-            deviation=float(np.sqrt(variance)),
-        ),
+        scale,
         votes=votes.astype(np.int64),
+        positives=(above_zero if scale.threshold == 0 else votes).astype(np.int64),
         item_means=np.clip(centre + sums / votes, *bounds),
         item_scatter=np.maximum(squares - sums**2 / votes, 0),
         users=int(total["users"]),
@@ -59,17 +69,20 @@ def take(blocks: Blocks, items: int, bounds: tuple[float, float]) -> Census:
         repeats=int(total["repeats"]),
     )
     trustees = sorted_distinct(array_of(followed[:MOST_TRUSTEES], "user"))
-    return Census(profile, trustees, tuple(count.checksum for count in counts))
+    return Census(profile, trustees, tuple(count.checksum for count in counts), rule)
 
 
 def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part], _Count]:
     items, centre, quota = given
     history, lengths = block.history, block.history.lengths
     centred = history.values - np.float64(centre)
+    sums_of = (None, centred, centred**2)
     per_item = np.stack(
-        [np.bincount(history.columns, weights, items) for weights in (None, centred, centred**2)],
+        [np.bincount(history.columns, weights, items) for weights in sums_of],
         axis=1,
     )
+    not_above = np.bincount(history.columns[history.values <= 0], minlength=items)
+    per_item = np.column_stack([per_item, per_item[:, 0] - not_above])
     rated = np.flatnonzero(per_item[:, 0])
     followers = block.followers.row_sums(block.followers.values)
     in_graph = (followers > 0) | (block.trust.lengths > 0)
@@ -94,6 +107,7 @@ def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part]
         most_followed,
         (raters, members),
         checksum_of(block),
+        block.histogram,
     )
     return {"items": Part(items, rated, per_item[rated].astype(float))}, count
 

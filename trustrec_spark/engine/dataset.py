@@ -18,9 +18,11 @@ from trustrec_spark.engine.blocks import Blocks
 from trustrec_spark.engine.ids import bytes_of, inner_type
 from trustrec_spark.engine.transport import array_of
 from trustrec_spark.errors import InputError
+from trustrec_spark.kernels.inference import LARGEST, ValueRule
 from trustrec_spark.kernels.profile import Profile
 
 MOST_ITEMS = 20_000_000
+_MOST_STRAYS = 0.05  # share of the rows; more, and the scale is in doubt
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class PackedRatings:
     trustee_ids: pa.Array  # those who get a row of w
     profile: Profile
     interactions_only: bool
+    rule: ValueRule  # completed
+    set_aside: dict[str, int]  # rows, by reason
 
     @property
     def spark(self) -> SparkSession:
@@ -109,15 +113,40 @@ class Source(NamedTuple):
     user_type: DataType
     item_type: DataType
     interactions_only: bool
+    rule: ValueRule = ValueRule()
     exact_bounds: tuple[float, ...] = ()  # of ratings that have been through float32
 
 
 @contextmanager
 def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]:
     """The result stays valid after the block, though it may then be slower to use."""
+    # Packing sees every value anyway, so only data that has strays pays for a second pass.
+    with _packed(source, blocks) as data:
+        extremes = np.array([data.profile.scale.low, data.profile.scale.high])
+        if not data.rule.is_stray(extremes).any():
+            yield data
+            return
+    with _packed(source._replace(rule=data.rule), blocks) as data:
+        yield data
+
+
+def real_ratings(ratings: DataFrame, rule: ValueRule) -> DataFrame:
+    """Without the strays, and the values that mean "unrated"."""
+    value = F.col("rating")
+    return ratings.where(~rule.is_stray(value) & ~rule.is_unrated(value))
+
+
+@contextmanager
+def _packed(source: Source, blocks: int | None) -> Iterator[PackedRatings]:
     items = _count_items(source.ratings)
+    ratings, set_aside = source.ratings, {}
+    extremes = np.concatenate([np.asarray(items["low"]), np.asarray(items["high"])])
+    if source.rule.unrated or source.rule.is_stray(extremes).any():
+        set_aside = _count_set_aside(ratings, source.rule)
+        ratings = real_ratings(ratings, source.rule)
+        items = _count_items(ratings)
     graph = _sound_edges(source.trust)
-    ratings = source.ratings.withColumn("rating", F.col("rating").cast("float"))
+    ratings = ratings.withColumn("rating", F.col("rating").cast("float"))
     counts = placement.Counts(
         pc.sum(items["rows"]).as_py(), len(items), graph.edges, graph.trustees
     )
@@ -135,7 +164,8 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
         if on_driver
         else placement.on_executors(senders, layout)
     ) as placed:
-        found = census.take(placed, len(item_ids), (exact.get(low, low), exact.get(high, high)))
+        bounds = exact.get(low, low), exact.get(high, high)
+        found = census.take(placed, len(item_ids), bounds, source.rule)
         scale = found.profile.scale if graph.edges else None
         yield PackedRatings(
             replace(placed, checksums=found.checksums, scale=scale),
@@ -145,7 +175,28 @@ def packed(source: Source, blocks: int | None = None) -> Iterator[PackedRatings]
             found.trustee_ids,
             found.profile,
             source.interactions_only,
+            found.rule,
+            set_aside,
         )
+
+
+def _count_set_aside(ratings: DataFrame, rule: ValueRule) -> dict[str, int]:
+    value = F.col("rating")
+    rows, unrated, strays, example = ratings.agg(
+        F.count("*"),
+        F.count_if(rule.is_unrated(value)),
+        F.count_if(rule.is_stray(value)),
+        F.max(F.when(rule.is_stray(value), value)),
+    ).collect()[0]
+    if strays > max(_MOST_STRAYS * rows, 1):
+        raise InputError(
+            f"{strays:,} of the {rows:,} ratings, such as {example:g}, are off the scale of the "
+            "others. If they mean 'not rated', list them in `unrated`; if they are real, give "
+            "`ratingScale`."
+        )
+    if rows == unrated + strays:
+        raise InputError("All the ratings are `unrated`, or outside `ratingScale`.")
+    return {reason: n for reason, n in (("unrated", unrated), ("stray_rating", strays)) if n}
 
 
 def _count_items(ratings: DataFrame) -> pa.Table:
@@ -176,7 +227,7 @@ def _count_items(ratings: DataFrame) -> pa.Table:
                 f"{count:,} of the {rows.sum():,} ratings have {fault}. Filter them out."
             )
     extremes = np.concatenate([np.asarray(items["low"]), np.asarray(items["high"])])
-    if len(odd := np.flatnonzero(~(np.abs(extremes) < 1e15))):
+    if len(odd := np.flatnonzero(~(np.abs(extremes) < LARGEST))):
         item = items["item"][odd[0] % len(items)].as_py()
         raise InputError(
             f"Item {item!r} has the rating {extremes[odd[0]]}. "

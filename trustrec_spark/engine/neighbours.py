@@ -17,7 +17,7 @@ from trustrec_spark.engine.scoring import Queries, Scorer
 from trustrec_spark.engine.transport import places_of
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.lanes import pad_columns
-from trustrec_spark.kernels.profile import Scale
+from trustrec_spark.kernels.scale import Scale
 from trustrec_spark.kernels.scores import Bonus
 from trustrec_spark.kernels.similarity import (
     Estimates,

@@ -8,24 +8,20 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_matrix
 
-from trustrec_spark.engine.block import Block, Shelves
+from trustrec_spark.engine.block import Block
 from trustrec_spark.engine.transport import (
     EDGES,
     RATINGS,
     REQUESTS,
-    SHELVES,
     Letter,
     addressed,
     hashes_of,
     places_of,
     sorted_distinct,
 )
-from trustrec_spark.kernels.profile import Scale
-from trustrec_spark.kernels.sparse import Rows, empty_rows, from_entries, from_matrix, thinned
+from trustrec_spark.kernels.inference import Histogram
+from trustrec_spark.kernels.sparse import empty_rows, from_entries, from_matrix
 
-# A trusted user passes on about this many items at most, so that one with a huge history and many
-# followers cannot multiply the work.
-LONGEST_SHELF = 400
 _ID_COLUMNS = ("user", "item", "truster", "trustee")
 
 
@@ -102,43 +98,22 @@ def build_block(mail: Iterable[Letter], layout: Layout) -> Block:
     user_ids = sorted_distinct(raters.named, trusters.named, asked.named)
     trustee_ids = sorted_distinct(trustees.named)
     history = trust = followers = empty_rows(len(user_ids))
-    repeats = 0
+    repeats, histogram = 0, Histogram.of(history.values)
     if tables[RATINGS]:
         items = _Ids(tables[RATINGS], "item", layout.item_ids[:0]).places(layout.item_ids)
         known = slice(None) if items.min() >= 0 else items >= 0  # the input changed under us
         entries = raters.places(user_ids)[known], items[known], values(RATINGS, "rating")[known]
         history = from_entries(*entries, (len(user_ids), len(layout.item_ids)))
-        repeats = len(items) - len(history.columns)
+        repeats, histogram = len(items) - len(history.columns), Histogram.of(entries[2])
     if tables[EDGES]:
         entries = trusters.places(user_ids), trustees.places(trustee_ids), values(EDGES, "weight")
         trust = from_entries(*entries, (len(user_ids), len(trustee_ids)))
     if tables[REQUESTS]:
         counts = values(REQUESTS, "count"), (asked.places(user_ids), values(REQUESTS, "asker"))
         followers = from_matrix(csr_matrix(counts, (len(user_ids), layout.blocks)))
-    return Block(user_ids, hashes_of(user_ids), history, trust, trustee_ids, followers, repeats)
-
-
-def shelves_of(block: Block, scale: Scale) -> Shelves:
-    """The liked items of the block's users who have followers."""
-    return _shelves(block, _liked(block, scale), np.flatnonzero(block.followers.lengths))
-
-
-def shelf_letters(block: Block, scale: Scale) -> Iterator[Letter]:
-    """Send each trusted user's liked items to the blocks that hold followers."""
-    liked, owners = _liked(block, scale), block.followers.row_of_entry
-    for asker in np.unique(block.followers.columns):
-        users = owners[block.followers.columns == asker]
-        yield Letter(int(asker), SHELVES, _shelves(block, liked, users))
-
-
-def _liked(block: Block, scale: Scale) -> Rows:
-    liked = block.history.where(scale.liking(block.history.values) > 0.5)
-    return thinned(liked, ~block.keys, 1 - LONGEST_SHELF / np.maximum(liked.lengths, 1), False)
-
-
-def _shelves(block: Block, liked: Rows, users: np.ndarray) -> Shelves:
-    theirs = liked.take(users)
-    return Shelves(block.user_ids.take(users), theirs.lengths, theirs.columns)
+    return Block(
+        user_ids, hashes_of(user_ids), history, trust, trustee_ids, followers, repeats, histogram
+    )
 
 
 def ratings_of(block: Block, item_ids: pa.Array) -> pa.RecordBatch:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trustrec_spark.engine.block import Block, Shelves
 from trustrec_spark.engine.transport import SHELVES, Letter, hashes_of
-from trustrec_spark.kernels.profile import Scale
+from trustrec_spark.kernels.scale import Scale
 from trustrec_spark.kernels.sparse import Rows, thinned
 
 # A trusted user adds about this many items at most to the scores, so that one with a huge history

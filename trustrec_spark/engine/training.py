@@ -176,7 +176,9 @@ def _fit_blend(data: PackedRatings, run: _Run) -> None:
     factors = run.descent.result()
     assert isinstance(factors, RankingFactors) and run.hidden
     profile, plan = data.profile, run.plan
-    scorer = RankingScorer(factors, data.trustee_ids, profile.votes, profile.item_liking(), (0, 1))
+    scorer = RankingScorer(
+        factors, data.trustee_ids, profile.positives, profile.item_liking(), (0, 1)
+    )
     parts = data.blocks.collect(validation.probe, (scorer, run.hidden), shelves=True)
     blend = fit_blend(
         Probes(*map(np.concatenate, zip(*parts, strict=True))), tilt=factors.penalty is None

@@ -56,6 +56,7 @@ def probe(block: Block, given: tuple[RankingScorer, Slice]) -> Probes:
     seen, hidden = (
         thinned(block.history, block.keys, shares[users], side) for side in (False, True)
     )
+    hidden = hidden.where(hidden.values > scorer.factors.scale.threshold)
     block = replace(block, history=seen)
     search, terms = scorer.features(block)
     items = scorer.item_vectors()

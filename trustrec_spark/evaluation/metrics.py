@@ -15,6 +15,9 @@ from trustrec_spark.columns import column, require_columns
 from trustrec_spark.engine.platform import cached
 from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.evaluation.per_user import SEGMENTS, Outputs, Term, per_user, terms
+from trustrec_spark.kernels.inference import ValueRule
+from trustrec_spark.preferences.strays import histogram
+from trustrec_spark.preferences.values import finite
 
 LOWER_IS_BETTER = ("rmse", "mae")
 LIGHT_HISTORY = 10
@@ -45,6 +48,7 @@ def evaluate(
     train: DataFrame | None = None,
     k: int = 10,
     light: int = LIGHT_HISTORY,
+    keepSeen: bool = False,
     userCol: str = "user",
     itemCol: str = "item",
     ratingCol: str = "rating",
@@ -64,10 +68,16 @@ def evaluate(
 
     and `coverage`, the share of the catalogue that is in those users' lists. With `train`, all
     come also for newcomers, light users (up to `light` training rows) and heavy users.
+
+    Dislikes, zero counts and strays are not relevant. Nor are pairs of `train`, which lists leave
+    out, unless `keepSeen` says that these lists do not.
     """
     ids = {"user": userCol, "item": itemCol}
-    history, predictions, catalogue = None, None, 0
+    rated = ids | ({"rating": ratingCol} if ratingCol in test.columns else {})
+    history, predictions, catalogue, sample = None, None, 0, None
     if train is not None:
+        if "rating" in rated and ratingCol in train.columns:
+            sample = _renamed(train, "train", rated)
         train = _renamed(train, "train", ids)
         history = train.groupBy("user").count()
     # What a model computes is read several times here, and Spark would compute it each time.
@@ -76,17 +86,28 @@ def evaluate(
             wanted = ids | {"rating": ratingCol, "prediction": predictionCol}
             wanted |= {"fallback": "fallback"} if ("fallback", "boolean") in test.dtypes else {}
             predictions = held.enter_context(cached(_renamed(test, "test", wanted)))
-        test = _renamed(test, "test", ids) if predictions is None else predictions.select(*ids)
+        test = _renamed(test, "test", rated) if predictions is None else predictions
+        relevant, items = F.lit(True), test.select("item")
+        if "rating" in rated:
+            values = histogram(test if sample is None else sample, F.col("rating"))
+            rule, rating = ValueRule().completed(values), F.col("rating").cast("double")
+            stray = F.coalesce(rule.is_stray(finite(rating)), F.lit(False))
+            relevant = F.coalesce(rating > rule.threshold(values), F.lit(True)) & ~stray
+            predictions = None if predictions is None else predictions.where(~stray)
+        if train is not None and lists is not None and not keepSeen:
+            test = test.join(train.withColumn("seen", F.lit(True)), list(ids), "left")
+            relevant &= F.col("seen").isNull()
+        test = test.select("user", F.when(relevant, F.col("item")).alias("item"))
         if lists is not None:
             lists, known = _canonical_lists(lists, userCol, itemCol), train
             if known is None:
                 lists = held.enter_context(cached(lists))
-                known = test.select("item").union(_listed_items(lists))
-            catalogue = known.select("item").distinct().count()
+                known = items.union(_listed_items(lists))
+            catalogue = known.select("item").dropna().distinct().count()
         outputs = {"": Outputs(predictions, lists)}
         rows = compare(test, outputs, history, catalogue=catalogue, k=k, light=light)
     if not rows:
-        raise InputError("There is nothing to evaluate: `test` has no rows.")
+        raise InputError("There is nothing to evaluate: `test` has no rows that are relevant.")
     return metrics_frame(test.sparkSession, rows).drop("model")
 
 

@@ -33,7 +33,10 @@ class Term(NamedTuple):
 def per_user(
     test: DataFrame, models: Sequence[Outputs], history: DataFrame | None, k: int, light: int
 ) -> DataFrame:
-    """`segment` (a position in SEGMENTS), `relevant`, `errors_m`, `items_m` and hits' `ranks_m`."""
+    """`segment` (a position in SEGMENTS), `relevant`, `errors_m`, `items_m` and hits' `ranks_m`.
+
+    A test row with a null item counts for the rating errors alone, as a dislike does.
+    """
     users = test.groupBy("user").agg(F.collect_set("item").alias("truth"))
     segment = "0"
     if history is not None:
@@ -70,12 +73,16 @@ def terms(m: int, outputs: Outputs, k: int) -> list[Term]:
         precisions = f"transform({ranks}, (rank, before) -> (before + 1) / rank)"
         ndcg = f"{_gain(ranks)} / {_gain(f'sequence(1, {possible})')}"
         average = f"aggregate({precisions}, 0D, (sum, x) -> sum + x) / {possible}"
+        amounts = {
+            "ndcg": ndcg,
+            "precision": f"size({ranks}) / {k:d}",
+            "recall": f"size({ranks}) / relevant",
+            "map": average,
+            "hit_rate": "1",
+        }
         found += [  # Spark interprets lambdas slowly, so users without a hit skip them
-            Term("ndcg", k, f"if(size({ranks}) > 0, {ndcg}, 0)"),
-            Term("precision", k, f"size({ranks}) / {k:d}"),
-            Term("recall", k, f"size({ranks}) / relevant"),
-            Term("map", k, f"if(size({ranks}) > 0, {average}, 0)"),
-            Term("hit_rate", k, f"least(size({ranks}), 1)"),
+            Term(name, k, f"if(size({ranks}) > 0, {amount}, 0)", "least(relevant, 1)")
+            for name, amount in amounts.items()
         ]
     return found
 

@@ -6,6 +6,7 @@ from itertools import accumulate
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.columns import column
 from trustrec_spark.errors import ConfigError
 
 _HASH_STEPS = 1 << 30
@@ -46,7 +47,15 @@ Split = HashSplit | TimeSplit
 
 
 def divide(rows: DataFrame, split: Split) -> tuple[DataFrame, DataFrame]:
-    """The training rows and the held-out rows."""
+    """The training rows, and the held-out rows of the pairs that do not occur among them."""
+    train, test = sides(rows, split)
+    if isinstance(split, TimeSplit):  # only a time cut can part the rows of one pair
+        test = test.join(train, ["user", "item"], "left_anti").select(*map(column, rows.columns))
+    return train, test
+
+
+def sides(rows: DataFrame, split: Split) -> tuple[DataFrame, DataFrame]:
+    """The training rows, and all the others."""
     held_out = split.held_out()
     return rows.where(~held_out), rows.where(held_out)
 

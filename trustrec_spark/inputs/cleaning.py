@@ -1,8 +1,9 @@
 """From a Raw input to typed rows, with a counted reason for every row that is left out."""
 
+import math
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from time import time
 
@@ -10,11 +11,15 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from trustrec_spark.config.sources import RatingsSource
+from trustrec_spark.engine.dataset import real_ratings
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import ids, numbers, times
 from trustrec_spark.inputs.raw import BAD_JSON, EXTRA_FIELDS, MISFIT, OTHER_HEADER, Raw
 from trustrec_spark.inputs.snapshot import Snapshot, checksum, held
+from trustrec_spark.kernels.inference import ValueRule
 from trustrec_spark.preferences.pseudo import event_strength
+from trustrec_spark.preferences.strays import histogram
 from trustrec_spark.preferences.values import tag_list
 
 AFTER_AS_OF = "after_as_of"
@@ -36,7 +41,9 @@ class Cleaned:
     rows: int
     set_aside: Counter[str]
     snapshot: Snapshot
-    ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
+    ranges: dict[str, tuple[float, float]]
+    value_rule: ValueRule  # of a `rating` column
+    threshold: float
 
 
 def ask_questions(raw: Raw) -> None:
@@ -62,10 +69,21 @@ def clean(
             raise raw.error(column, "undecoded", cause)
     parsed, columns = _parse(raw, id_types)
     rules = _rules(raw, parsed.columns, as_of)
-    judged = parsed.withColumn("reason", F.coalesce(*(F.when(r.broken, r.reason) for r in rules)))
+    judged = _judged(parsed, rules)
     rows = judged.select(*columns, "reason")
     if raw.costly:
         rows = held(rows, cleanup)
+    value_rule, threshold = ValueRule(), -math.inf
+    if isinstance(source := raw.source, RatingsSource):
+        declared = ValueRule(
+            source.kind,
+            (source.scale[0], source.scale[1]) if source.scale else None,
+            tuple(source.unrated),
+        )
+        value_rule, threshold = _inferred(declared, rows)
+        on_values = _value_rules(value_rule)
+        rows, judged = (_judged(each, on_values, F.col("reason")) for each in (rows, judged))
+        rules += on_values
 
     optional = [column for column in columns if column not in raw.source.required]
     ranged: list[str] = [column for column in ("rating", "timestamp") if column in columns]
@@ -95,7 +113,32 @@ def clean(
             raw.notes.append(f"[{raw.name}] {untimed:,} rows have no time and count as the oldest")
     frame = rows.where(usable).drop("reason", *empty)
     snapshot = Snapshot(raw.name, rows, totals["checksum"])
-    return Cleaned(frame, totals["rows"], set_aside, snapshot, ranges if totals["rows"] else {})
+    ranges = ranges if totals["rows"] else {}
+    return Cleaned(frame, totals["rows"], set_aside, snapshot, ranges, value_rule, threshold)
+
+
+def _judged(rows: DataFrame, rules: list[Rule], *earlier: Column) -> DataFrame:
+    reasons = (F.when(rule.broken, rule.reason) for rule in rules)
+    return rows.withColumn("reason", F.coalesce(*earlier, *reasons))
+
+
+def _inferred(declared: ValueRule, rows: DataFrame) -> tuple[ValueRule, float]:
+    """The completed rule, and the value above which a rating shows interest."""
+    value = F.col("rating")
+    found = histogram(real_ratings(rows.where(F.col("reason").isNull()), declared), value)
+    rule = declared.completed(found)
+    return rule, rule.threshold(found)
+
+
+def _value_rules(rule: ValueRule) -> list[Rule]:
+    problem = (
+        "is off the scale of the other values. If it means 'not rated', list it in `unrated`; "
+        "if it is real, give `scale`"
+    )
+    return [
+        Rule("unrated", rule.is_unrated(F.col("rating")), "rating"),
+        Rule("stray_rating", rule.is_stray(F.col("rating")), "rating", problem),
+    ]
 
 
 def _is_filled(column: str) -> Column:

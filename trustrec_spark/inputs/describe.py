@@ -19,11 +19,8 @@ def describe(inputs: Inputs) -> list[tuple[str, str]]:
     user_type, item_type = (kind for _, kind in pairs.dtypes)
     lines = []
     if inputs.rating_scale:
-        low, high = inputs.rating_scale
         repeats = f"{counts['ratings.repeated_pairs']:,} repeat a pair"
-        lines.append(
-            ("ratings", f"{counts['ratings']:,} rows, scale {low:g} to {high:g}; {repeats}")
-        )
+        lines += [("ratings", f"{counts['ratings']:,} rows; {repeats}"), ("values", inputs.values)]
     if inputs.events is not None:
         signals = "".join(f", with {column}" for column in inputs.events.columns[2:])
         lines.append(("events", f"{counts['events']:,} rows{signals}"))

@@ -1,5 +1,6 @@
 """Every input of a config: read, typed alike, cleaned and counted."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -22,6 +23,9 @@ from trustrec_spark.inputs.raw import Raw
 from trustrec_spark.inputs.reading import explained, read
 from trustrec_spark.inputs.repeated import repeated_pairs, resolve
 from trustrec_spark.inputs.snapshot import Snapshot, held, is_read_failure, resolved
+from trustrec_spark.kernels.inference import ValueRule
+from trustrec_spark.kernels.scale import RATINGS
+from trustrec_spark.preferences.strays import histogram
 
 _FEEDBACK = ("ratings", "events")
 _MAY_BE_EMPTY = ("lists.block", "lists.exclude")
@@ -47,11 +51,14 @@ class Inputs:
     set_aside: dict[str, int] = field(default_factory=dict)  # by "input.reason"
     notes: list[str] = field(default_factory=list)
     rating_scale: tuple[float, float] | None = None
+    rating_rule: ValueRule = field(default_factory=ValueRule)  # with the kind of feedback
+    threshold: float = -math.inf  # only a rating above this shows interest
     time_range: tuple[float, float] | None = None  # of ratings and events, in epoch seconds
     repeated: DataFrame | None = None  # hashes of the pairs that are rated more than once
     dated_edges: DataFrame | None = None  # the rows of `trust` before merging, if they have times
     mutual: bool = False
     snapshots: list[Snapshot] = field(default_factory=list)
+    values: str = ""  # what the ratings were taken for, in words
 
     def require_unchanged(self) -> None:
         """Raise InputError unless every input still has the rows that were first read."""
@@ -181,10 +188,18 @@ def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup:
         elif limit:
             inputs.notes.append(f"[{name}] has no times, so --as-of keeps all its rows")
     if name == "ratings":
-        inputs.rating_scale = cleaned.ranges["rating"]
+        inputs.rating_rule, inputs.threshold = cleaned.value_rule, cleaned.threshold
+        low, high = inputs.rating_scale = cleaned.value_rule.scale or cleaned.ranges["rating"]
+        declared = getattr(raw.source, "kind", None) and cleaned.value_rule.scale
+        inputs.values = (
+            f"{cleaned.value_rule.kind} from {low:g} to {high:g} "
+            f"({'declared' if declared else 'inferred'})"
+        )
         inputs.repeated = cleanup.enter_context(cached(repeated_pairs(frame, cleaned.rows)))
         inputs.counts["ratings.repeated_pairs"] = inputs.repeated.count()
     elif name == "items":
+        if "mean_rating" in frame.columns:
+            frame = _without_stray_means(frame, inputs)
         frame = cleanup.enter_context(cached(_one_row_per_item(frame)))
     elif name == "trust":
         inputs.mutual = getattr(raw.source, "mutual", False)
@@ -213,6 +228,16 @@ def _check_together(inputs: Inputs, config: Config, limit: str | None) -> None:
     if inputs.trust is not None:
         covered = trust.coverage(inputs.trust, inputs.pairs())
         inputs.counts |= {f"trust.{name}": count for name, count in covered.items()}
+
+
+def _without_stray_means(items: DataFrame, inputs: Inputs) -> DataFrame:
+    """One stray would squeeze every other item's quality. Its item keeps its other columns."""
+    mean = F.col("mean_rating")
+    found = histogram(items, mean)
+    rule = ValueRule(RATINGS).completed(found)
+    if strays := found.where(rule.is_stray(found.values)).total:
+        inputs.set_aside["items.stray_mean_rating"] = strays
+    return items.withColumn("mean_rating", F.when(~rule.is_stray(mean), mean))
 
 
 def _one_row_per_item(items: DataFrame) -> DataFrame:

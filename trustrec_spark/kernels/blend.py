@@ -35,7 +35,7 @@ class Probes(NamedTuple):
 
 
 def item_vectors(q: np.ndarray, votes: np.ndarray, liking: np.ndarray) -> np.ndarray:
-    popularity = (votes / votes.max()).astype(np.float32)
+    popularity = (votes / max(votes.max(), 1)).astype(np.float32)
     liked = np.column_stack([q, popularity]) * liking[:, None]
     return pad_columns(np.column_stack([liked, -_DISLIKE * (1 - liking)]))
 

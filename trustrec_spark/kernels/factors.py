@@ -8,7 +8,8 @@ import numpy as np
 
 from trustrec_spark.kernels.jit import kernel
 from trustrec_spark.kernels.lanes import LANES, load, splat, store, total
-from trustrec_spark.kernels.profile import Profile, Scale
+from trustrec_spark.kernels.profile import Profile
+from trustrec_spark.kernels.scale import Scale
 from trustrec_spark.kernels.sparse import Rows
 from trustrec_spark.kernels.totals import Totals
 from trustrec_spark.kernels.users import CURVATURE, GRADIENT, MEAN, SPARE_RATINGS, Terms, Users
@@ -51,10 +52,6 @@ class Factors(ABC):
     def terms(self) -> Terms:
         """What the user side needs."""
 
-    def weighed(self, history: Rows) -> Rows:
-        """The history as this objective reads it."""
-        return history
-
     @abstractmethod
     def loss(self, totals: Totals, profile: Profile) -> float:
         """The objective per rating, from the totals of a round on these factors."""
@@ -83,7 +80,7 @@ class Factors(ABC):
     def users(self, history: Rows, trust: Rows) -> Users:
         """`trust` holds raw edge weights, by row of w."""
         trust = trust._replace(values=trust.values / np.float32(self.mean_trust))
-        return Users(self.weighed(history), trust, links_of(trust))
+        return Users(history, trust, links_of(trust))
 
     def velocity(self, table: str, direction: np.ndarray, pace: Pace) -> np.ndarray:
         """Momentum: turns `direction`, in place, into the change of the table."""

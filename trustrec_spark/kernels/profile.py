@@ -4,40 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-
-@dataclass(frozen=True)
-class Scale:
-    """The range of the ratings, and what a value on it says about liking."""
-
-    low: float
-    high: float
-    mean: float
-    deviation: float
-
-    @property
-    def is_binary(self) -> bool:
-        """Yes and no, as 1 and 0 or 1 and -1."""
-        two_valued = (self.mean - self.low) * (self.high - self.mean)
-        return self.low <= 0 < self.high and self.deviation**2 > 0.9999 * two_valued
-
-    @property
-    def is_counts(self) -> bool:
-        """Bunched at the bottom with a long tail, like plays: a low value is still interest."""
-        bunched = self.mean - self.low < 0.2 * (self.high - self.low)
-        return self.low >= 0 and bunched and not self.is_binary
-
-    def liking(self, ratings: np.ndarray) -> np.ndarray:
-        """1 for all but clear dislikes, which fall to 0 towards the bottom of the scale."""
-        if self.is_counts or self.mean <= self.low:
-            return np.ones(len(ratings), np.float32)
-        position = (ratings - self.low) / (self.mean - self.low)
-        return np.clip((position - 0.3) / 0.35, 0, 1).astype(np.float32)
+from trustrec_spark.kernels.scale import COUNTS, LIKES, Scale, liking_at
 
 
 @dataclass(frozen=True)
 class Profile:
     scale: Scale
     votes: np.ndarray  # per item
+    positives: np.ndarray  # those of the votes that show interest; see `Scale.threshold`
     item_means: np.ndarray
     item_scatter: np.ndarray  # Σ (rating − the item's mean)²
     users: int  # with ratings
@@ -69,6 +43,15 @@ class Profile:
         return float(np.clip(share, 0.02, 1))
 
     def item_liking(self) -> np.ndarray:
-        """`liking` of each item's mean, plus one average vote so that one voice is no veto."""
-        means = (self.votes * self.item_means + self.scale.mean) / (self.votes + 1)
-        return self.scale.liking(means)
+        """From 0 for an item that its users dislike, to 1.
+
+        Each item gets one more, average vote, so that a single user has no veto.
+        """
+        liking = np.ones(len(self.votes), np.float32)
+        if self.scale.kind == LIKES and self.positives.any():
+            usual = self.positives.sum() / self.ratings
+            liking = liking_at((self.positives / usual + 1) / (self.votes + 1))
+        elif self.scale.kind != COUNTS:
+            means = (self.votes * self.item_means + self.scale.mean) / (self.votes + 1)
+            liking = self.scale.liking(means)
+        return liking * (self.positives > 0)

@@ -19,9 +19,9 @@ from trustrec_spark.kernels.factors import (
 )
 from trustrec_spark.kernels.lanes import padded
 from trustrec_spark.kernels.profile import Profile
-from trustrec_spark.kernels.sparse import Rows
+from trustrec_spark.kernels.scale import COUNTS, LIKES
 from trustrec_spark.kernels.totals import Totals
-from trustrec_spark.kernels.users import FLOOR, FREE, PRECISION, SPARE_RATINGS, Terms
+from trustrec_spark.kernels.users import FLOOR, FREE, PRECISION, SPARE_RATINGS, Response, Terms
 
 DEFAULT_RANK = 62  # with the two columns that lists add, whole SIMD lanes
 _CONFIDENCE = 3.0
@@ -108,34 +108,32 @@ class RankingFactors(Factors):
             "blend": self.blend.round(4).tolist(),
         }
 
-    def weighed(self, history: Rows) -> Rows:
-        if self.scale.is_counts:  # a thousand plays are not a thousand times the evidence of one
-            damped = np.sqrt(np.sqrt(np.maximum(history.values, 0) / np.float32(self.scale.mean)))
-            history = history._replace(values=damped)
-        return history
-
     def terms(self) -> Terms:
         columns = np.zeros((4, self.q.shape[1]), np.float32)
         columns[FLOOR], columns[PRECISION] = self.eigenvalues, self.shrinkage
         columns[FREE, : self.rank] = 1
-        low, span = self.scale.low, self.scale.high - self.scale.low
-        confidence, target = (self.confidence, 0.0), (1.0, 0.0)
-        if self.scale.is_binary:
-            target = (-low / span, 1 / span)
-        elif self.scale.is_counts:
-            confidence = (0.0, self.confidence)
-        elif span:
-            # Linear in the rating, from a little above zero at the bottom of the scale.
-            slope = self.confidence / (self.scale.mean - low + 0.3 * span)
-            confidence = (slope * (0.3 * span - low), slope)
         return Terms(
             *(self.q, self.q[:0], self.q[:0], self.w, columns),
-            confidence=confidence,
-            target=target,
+            response=self._response(),
             base=1.0,
             trust_weight=self.trust_weight,
             per_rating=self.penalty is not None,
         )
+
+    def _response(self) -> Response:
+        scale, even = self.scale, (self.confidence, 0.0)
+        plain = Response((float(scale.floor), float(scale.cap)), even, (1.0, 0.0), scale.threshold)
+        span = scale.cap - scale.floor
+        if scale.kind == LIKES and scale.high > 0:
+            return plain._replace(target=(0.0, 1 / scale.high))
+        if scale.kind == COUNTS and scale.mean > 0:
+            # A thousand plays are not a thousand times the evidence of one.
+            return plain._replace(confidence=(0.0, self.confidence / scale.mean**0.25), damped=True)
+        if span > 0:
+            # Linear in the rating, from a little above zero at the bottom of the scale.
+            slope = self.confidence / (max(scale.mean - scale.floor, 0) + 0.3 * span)
+            return plain._replace(confidence=(slope * (0.3 * span - scale.floor), slope))
+        return plain
 
     def loss(self, totals: Totals, profile: Profile) -> float:
         """As a share of the loss of predicting zero everywhere."""

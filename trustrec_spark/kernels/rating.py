@@ -31,6 +31,7 @@ from trustrec_spark.kernels.users import (
     PRECISION,
     SPARE_RATINGS,
     Y_GRADIENT,
+    Response,
     Terms,
 )
 
@@ -151,8 +152,11 @@ class RatingFactors(Factors):
         columns[FREE] = self._user_mask
         return Terms(
             *(self.q, self.q_variance, self.y, self.w, columns),
-            confidence=(self.noise_precision, 0.0),
-            target=(-self.scale.mean / self.deviation, 1 / self.deviation),
+            response=Response(
+                bounds=(-np.inf, float(self.scale.cap)),
+                confidence=(self.noise_precision, 0.0),
+                target=(-self.scale.mean / self.deviation, 1 / self.deviation),
+            ),
             base=0.0,
             trust_weight=self.trust_weight,
             per_rating=self.penalty is not None,

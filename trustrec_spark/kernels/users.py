@@ -46,6 +46,16 @@ GRADIENT, MEAN, CURVATURE, Y_GRADIENT = range(4)
 MISFIT, USER_PENALTY, TRUST_MISFIT = range(3)
 
 
+class Response(NamedTuple):
+    """How an objective turns a value into a confidence and a target."""
+
+    bounds: tuple[float, float]  # the value is clipped to these first
+    confidence: tuple[float, float]  # first + second · value
+    target: tuple[float, float]  # first + second · value
+    threshold: float = -np.inf  # up to this value, the target is 0
+    damped: bool = False  # whether the confidence is linear in value^¼ instead
+
+
 class Terms(NamedTuple):
     """What the driver broadcasts. A table that an objective does not use has no rows."""
 
@@ -54,8 +64,7 @@ class Terms(NamedTuple):
     y: np.ndarray
     w: np.ndarray
     columns: np.ndarray
-    confidence: tuple[float, float]  # c = first + second · rating
-    target: tuple[float, float]  # first + second · rating
+    response: Response
     base: float
     trust_weight: float  # λ_t
     per_rating: bool  # whether `precision` is multiplied by the user's number of ratings
@@ -92,6 +101,14 @@ def workspace(users: Users, width: int) -> Workspace:
 
 
 @inner
+def _confidence_and_target(value: float, response: Response) -> tuple[float, float]:
+    value = min(max(value, response.bounds[0]), response.bounds[1])
+    level = np.sqrt(np.sqrt(np.float32(value))) if response.damped else value
+    target = response.target[0] + response.target[1] * value if value > response.threshold else 0.0
+    return response.confidence[0] + response.confidence[1] * level, target
+
+
+@inner
 def _gather(users: Users, user: int, terms: Terms, work: Workspace) -> int:
     """Copy the user's rows in, and set m, the floor and the penalty. Returns the row count."""
     history, trust, v = users.history, users.trust, work.vectors
@@ -106,9 +123,9 @@ def _gather(users: Users, user: int, terms: Terms, work: Workspace) -> int:
     for n in range(count):
         item, rating = history.columns[first + n], history.values[first + n]
         coming = history.columns[min(first + n + _LOOK_AHEAD, len(history.columns) - 1)]
-        weight = terms.confidence[0] + terms.confidence[1] * rating
+        weight, target = _confidence_and_target(rating, terms.response)
         work.weights[n] = weight
-        work.pulls[n] = (weight + terms.base) * (terms.target[0] + terms.target[1] * rating)
+        work.pulls[n] = (weight + terms.base) * target
         for f in range(0, width, LANES):
             prefetch(terms.q, coming, f)
             store(work.rows, n, f, load(terms.q, item, f))
@@ -204,7 +221,7 @@ def _add_item_sums(users: Users, user: int, terms: Terms, work: Workspace, sums:
         for f in range(0, sums.items.shape[1], _CACHE_LINE):
             prefetch(sums.items, coming, f)
         predicted, weight = dot(work.rows, n, v, VECTOR), work.weights[n]
-        target = terms.target[0] + terms.target[1] * history.values[first + n]
+        _, target = _confidence_and_target(history.values[first + n], terms.response)
         misfit += (weight + terms.base) * (target - predicted) ** 2 - terms.base * predicted**2
         sums.item_weights[slot] += weight
         pull, c = splat(work.pulls[n] - weight * predicted), splat(weight)

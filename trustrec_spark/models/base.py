@@ -19,6 +19,7 @@ from trustrec_spark.engine.predictions import predictions
 from trustrec_spark.engine.scoring import Scorer
 from trustrec_spark.engine.training import Round
 from trustrec_spark.errors import InputError
+from trustrec_spark.kernels.inference import LARGEST, ValueRule
 from trustrec_spark.models import popularity
 from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.models.params import RecommenderParams, checked, one_of, whole
@@ -33,6 +34,9 @@ class Summary:
     ratings: int
     repeats: int  # rows merged into another row of the same pair
     trust_edges: int
+    kind: str  # of feedback: "ratings", "counts" or "likes"
+    scale: tuple[float, float]
+    set_aside: dict[str, int]  # rows, by reason
     rounds: list[Round] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)  # what training chose
 
@@ -52,6 +56,12 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         """Scores for lists."""
         return self._predictor()
 
+    def _fallback(self) -> Scorer:
+        """Scores for users of whom nothing is known."""
+        if self.setting("fallback") == "weighted_rating":
+            return self._best_weighted()
+        return popularity.popular_and_liked(self._data.profile)
+
     def _on(self, data: PackedRatings) -> Any:
         """This model, serving other data without training."""
         return type(self)(data, **self.given())
@@ -60,7 +70,10 @@ class RecommenderModel(RecommenderParams, Storable, Model):
     def summary(self) -> Summary:
         profile = self._data.profile
         return Summary(
-            profile.users, len(profile.votes), profile.ratings, profile.repeats, profile.edges
+            *(profile.users, len(profile.votes), profile.ratings, profile.repeats, profile.edges),
+            kind=profile.scale.kind,
+            scale=(profile.scale.low, profile.scale.high),
+            set_aside=self._data.set_aside,
         )
 
     @property
@@ -165,11 +178,9 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         data, candidates = self._data, candidates or Candidates()
         user_column, item_column = self.setting("userCol"), self.setting("itemCol")
         n = min(checked("The length of a list", n, whole(1)), len(data.item_ids))
-        by_rating = self.setting("fallback") == "weighted_rating"
-        fallback = self._best_weighted() if by_rating else popularity.most_popular(data.profile)
         rules = candidates.rules(data, item_column)
         request = Request(
-            n, self._ranker(), fallback, rules, data.item_ids, users is None, **extras
+            n, self._ranker(), self._fallback(), rules, data.item_ids, users is None, **extras
         )
         queries, user_type = candidates.excluded(data, user_column, item_column), data.user_type
         if users is not None:
@@ -233,6 +244,8 @@ class RecommenderModel(RecommenderParams, Storable, Model):
             "low": data.profile.scale.low,
             "high": data.profile.scale.high,
             "interactions_only": data.interactions_only,
+            "kind": data.rule.kind,
+            "real": data.rule.real,
         }
         return facts, {"ratings": data.ratings()} | (
             {"trust": data.edges()} if data.profile.edges else {}
@@ -249,8 +262,15 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         params: dict[str, Any], facts: dict[str, Any], tables: dict[str, DataFrame]
     ) -> PackedRatings:
         source: Source = source_of(RecommenderParams(), tables["ratings"], tables.get("trust"))
+        scale, bounds = params.get("ratingScale"), (facts["low"], facts["high"])
+        # Format 1 has no kind, and kept every value.
+        rule = ValueRule(
+            facts.get("kind"),
+            scale and tuple(scale),
+            real=tuple(facts.get("real", (-LARGEST, LARGEST))),
+        )
         source = source._replace(
-            interactions_only=facts["interactions_only"], exact_bounds=(facts["low"], facts["high"])
+            interactions_only=facts["interactions_only"], rule=rule, exact_bounds=bounds
         )
         with packed(source, params.get("numUserBlocks")) as data:
             return data

@@ -23,6 +23,9 @@ class MostPopularModel(RecommenderModel):
     def _predictor(self) -> Scorer:
         return popularity.most_popular(self._data.profile)
 
+    def _fallback(self) -> Scorer:
+        return self._predictor() if self.setting("fallback") == "popular" else super()._fallback()
+
 
 class MostPopular(Recommender):
     """Lists the items with the most ratings, and predicts the mean rating."""

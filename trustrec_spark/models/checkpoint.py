@@ -14,11 +14,11 @@ from trustrec_spark.engine import transport
 from trustrec_spark.engine.dataset import PackedRatings
 from trustrec_spark.errors import InputError
 from trustrec_spark.kernels.factors import Factors
-from trustrec_spark.kernels.profile import Scale
 from trustrec_spark.kernels.ranking import RankingFactors
 from trustrec_spark.kernels.rating import RatingFactors
+from trustrec_spark.kernels.scale import COUNTS, LIKES, RATINGS, Scale
 
-FORMAT = 1
+FORMAT = 2
 OBJECTIVES: dict[str, Any] = {kind.name: kind for kind in (RatingFactors, RankingFactors)}
 _PART_BYTES = 4 << 20
 
@@ -94,13 +94,23 @@ class Checkpoint:
                 if name.startswith(f"{objective}.")
             }
             factors[objective] = OBJECTIVES[objective](
-                **values | arrays | {"scale": Scale(**values["scale"])}
+                **values | arrays | {"scale": _scale_of(**values["scale"])}
             )
         ids = (
             transport.array_of(pa.ipc.open_stream(files[name]).read_all(), "id")
             for name in ("item_ids", "trustee_ids")
         )
         return cls(next(ids), next(ids), factors)
+
+
+def _scale_of(low: float, high: float, mean: float, deviation: float, **rest: Any) -> Scale:
+    if rest:
+        return Scale(low=low, high=high, mean=mean, deviation=deviation, **rest)
+    # Format 1 stored no kind. Its factors were fitted for the kind that these rules give.
+    two_valued = low <= 0 < high and deviation**2 > 0.9999 * (mean - low) * (high - mean)
+    bunched = low >= 0 and mean - low < 0.2 * (high - low)
+    kind = LIKES if two_valued else COUNTS if bunched else RATINGS
+    return Scale(kind, low, high, mean, deviation, low, high)
 
 
 def _places(ids: pa.Array, among: pa.Array) -> np.ndarray:

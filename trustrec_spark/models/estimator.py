@@ -15,6 +15,7 @@ from trustrec_spark.models.sources import packed_source, source_of
 from trustrec_spark.models.storage import Storable
 
 _SHAPE_THE_BLOCKS = {"userCol", "itemCol", "ratingCol", "numUserBlocks"}
+_SHAPE_THE_BLOCKS |= {"ratingKind", "ratingScale", "unrated"}
 
 
 class Recommender(RecommenderParams, Storable, Estimator):

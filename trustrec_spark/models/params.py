@@ -8,6 +8,7 @@ from typing import Any
 from pyspark.ml.param import Param, Params
 
 from trustrec_spark.errors import ConfigError
+from trustrec_spark.kernels.scale import KINDS
 
 Check = Callable[[Any], Any]
 
@@ -48,6 +49,17 @@ def one_of(*choices: Any) -> Check:
 
 
 text = _check("text", lambda value: isinstance(value, str), str)
+
+
+def numbers(expected: str, accepts: Callable[[list[float]], bool] = lambda _: True) -> Check:
+    def is_list(value: Any) -> bool:
+        return (
+            isinstance(value, list | tuple)
+            and all(isinstance(each, Real) and math.isfinite(each) for each in value)
+            and accepts(list(value))
+        )
+
+    return _check(expected, is_list, lambda value: [float(each) for each in value])
 
 
 def checked(name: str, value: Any, check: Check) -> Any:
@@ -109,6 +121,24 @@ class RecommenderParams(Configurable):
     itemCol = param("itemCol", "item", text, "The column of item ids.")
     ratingCol = param(
         "ratingCol", "rating", text, 'The column of ratings, or "" for interactions only.'
+    )
+    ratingKind = param(
+        "ratingKind",
+        None,
+        one_of(*KINDS),
+        'What the values are: "ratings", "counts" or "likes". Unset, it is inferred.',
+    )
+    ratingScale = param(
+        "ratingScale",
+        None,
+        numbers("two numbers, low then high", lambda ends: len(ends) == 2 and ends[0] < ends[1]),
+        "The lowest and highest real value. Others are set aside. Unset, it is inferred.",
+    )
+    unrated = param(
+        "unrated",
+        None,
+        numbers("a list of numbers"),
+        'Values that mean "not rated", such as [-1]. Their rows are set aside.',
     )
     predictionCol = param("predictionCol", "prediction", text, "The column that `transform` adds.")
     numUserBlocks = param(

@@ -1,5 +1,7 @@
 """The two lists that are the same for everyone: the baselines, and every model's fallback."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from trustrec_spark.engine.scoring import SameForAll
@@ -8,7 +10,13 @@ from trustrec_spark.preferences.weighted import weigh_arrays
 
 
 def most_popular(profile: Profile) -> SameForAll:
-    return SameForAll(profile.votes, np.full(len(profile.votes) + 1, profile.scale.mean))
+    return SameForAll(profile.positives, np.full(len(profile.votes) + 1, profile.scale.mean))
+
+
+def popular_and_liked(profile: Profile) -> SameForAll:
+    """Many one-star ratings make an item popular, but no recommendation for a newcomer."""
+    popular = most_popular(profile)
+    return replace(popular, scores=popular.scores * profile.item_liking())
 
 
 def best_weighted(profile: Profile, quantile: float, min_votes: float | None) -> SameForAll:

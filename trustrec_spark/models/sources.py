@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import BooleanType, NumericType
 
 from trustrec_spark.columns import column, has_column, quoted, type_of
-from trustrec_spark.engine.dataset import PackedRatings, Source, packed
+from trustrec_spark.engine.dataset import PackedRatings, Source, packed, real_ratings
 from trustrec_spark.engine.ids import as_id, wider
 from trustrec_spark.errors import InputError
+from trustrec_spark.kernels.inference import ValueRule
 from trustrec_spark.models.params import RecommenderParams
 from trustrec_spark.preferences.repeats import latest_ratings
 
@@ -45,7 +47,13 @@ def source_of(
         *[F.col("timestamp").alias("timestamp")]
         * (bool(rating) and has_column(ratings, "timestamp")),
     )
-    return Source(rows, edges, user_type, item_type, interactions_only=not rating)
+    rule = ValueRule()
+    if rating:
+        kind, scale, unrated = map(params.setting, ("ratingKind", "ratingScale", "unrated"))
+        rule = ValueRule(kind, scale and tuple(scale), tuple(unrated or ()))
+    if like:
+        rule = replace(rule, kind=like.rule.kind)
+    return Source(rows, edges, user_type, item_type, not rating, rule)
 
 
 @contextmanager
@@ -58,10 +66,9 @@ def packed_source(source: Source, blocks: int | None) -> Iterator[PackedRatings]
         if not (data.profile.repeats and "timestamp" in source.ratings.columns):
             yield data
             return
-    with packed(
-        source._replace(ratings=latest_ratings(source.ratings).drop("timestamp")), blocks
-    ) as latest:
-        yield latest.with_repeats(data.profile.repeats)
+    rows = latest_ratings(real_ratings(source.ratings, data.rule)).drop("timestamp")
+    with packed(source._replace(ratings=rows, rule=data.rule), blocks) as latest:
+        yield replace(latest.with_repeats(data.profile.repeats), set_aside=data.set_aside)
 
 
 def merged_source(data: PackedRatings, added: Source) -> Source:
@@ -77,13 +84,15 @@ def merged_source(data: PackedRatings, added: Source) -> Source:
             return after if before is None else before
         return before.join(after, pair, "left_anti").unionByName(after)
 
-    new = (
-        latest_ratings(added.ratings).drop("timestamp")
-        if has_column(added.ratings, "timestamp")
-        else added.ratings
-    )
+    # A stray must not replace a real rating. It stays among the rows only to be counted.
+    rule = replace(added.rule, real=data.rule.real)
+    new = real_ratings(added.ratings, rule)
+    new = latest_ratings(new).drop("timestamp") if has_column(new, "timestamp") else new
+    value = F.col("rating")
+    odd = added.ratings.where(value.isNull() | rule.is_stray(value) | rule.is_unrated(value))
     return added._replace(
-        ratings=newest(old.ratings, new, ["user", "item"]),  # type: ignore[arg-type]
+        rule=rule,
+        ratings=newest(old.ratings, new, ["user", "item"]).union(odd.drop("timestamp")),  # type: ignore[union-attr]
         trust=newest(old.trust, added.trust, ["truster", "trustee"]),
         exact_bounds=(data.profile.scale.low, data.profile.scale.high),
     )

@@ -139,7 +139,7 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
         if objective == "rating":
             return RatingScorer(factors, trustees)
         return RankingScorer(
-            factors, trustees, profile.votes, profile.item_liking(), self._data.bounds
+            factors, trustees, profile.positives, profile.item_liking(), self._data.bounds
         )
 
     def _on(self, data: PackedRatings) -> "TrustSVDModel":

@@ -41,10 +41,13 @@ def trained(
 ) -> Iterator[Trained]:
     """The model to publish and all that it is compared with, fitted on rows packed once."""
     config, inputs = feedback.config, feedback.inputs
-    main = estimator(config.model.name, config, inputs, warmStart=start, onRound=on_round)
+    warm = {"warmStart": start, "onRound": on_round}
+    main = estimator(config.model.name, config, inputs, trust=hold_out.trust, **warm)
     others = dict.fromkeys([*config.evaluation.compare, *BASELINES])
     estimators = {config.model.name: main} | {
-        name: estimator(name, config, inputs) for name in others if name != config.model.name
+        name: estimator(name, config, inputs, trust=hold_out.trust)
+        for name in others
+        if name != config.model.name
     }
     with estimators.get(TRUST_SVD, main).packed(hold_out.train) as data:
         models = {name: each.fitPacked(data) for name, each in estimators.items()}

@@ -27,8 +27,14 @@ def estimator(name: str, config: Config, inputs: Inputs, **extra: Any) -> Any:
     settings = config.model.model_dump() | config.weighted_ratings.model_dump()
     if config.lists.fallback != "auto":
         settings["fallback"] = config.lists.fallback
+    if inputs.ratings is not None:  # so that every fit of the run reads the values alike
+        settings |= {
+            "rating_kind": inputs.rating_rule.kind,
+            "rating_scale": inputs.rating_rule.scale,
+        }
     if name == TRUST_SVD:
-        return kind(trust=inputs.trust, **as_params(kind, settings, without="warm_start") | extra)
+        given = {"trust": inputs.trust} | as_params(kind, settings, without="warm_start")
+        return kind(**given | extra)
     return kind(**as_params(kind, settings))
 
 

@@ -12,9 +12,10 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.config.schema import Config
 from trustrec_spark.engine.platform import cached
-from trustrec_spark.errors import InputError
-from trustrec_spark.evaluation.splits import Split, TimeSplit, divide, hash_split, time_split
+from trustrec_spark.evaluation.splits import Split, TimeSplit, sides
 from trustrec_spark.inputs.load import Inputs
+from trustrec_spark.kernels.scale import RATINGS
+from trustrec_spark.pipeline.splitting import choose_split
 from trustrec_spark.preferences.pseudo import held_out_pseudo_ratings, pseudo_ratings
 
 PAIR = ["user", "item"]
@@ -33,8 +34,9 @@ class Derived:
 @dataclass(frozen=True)
 class HoldOut:
     train: DataFrame  # user, item, rating
-    test: DataFrame  # user, item: the pairs that lists should find; none is in `train`
-    rated: DataFrame  # user, item, rating: those of them on which rating errors are measured
+    trust: DataFrame | None
+    test: DataFrame  # user, item: the pairs to find, none in `train`; a dislike has a null item
+    rated: DataFrame  # user, item, rating: the held-out pairs on which rating errors are measured
 
     @property
     def usable(self) -> bool:
@@ -49,34 +51,30 @@ class Feedback:
     config: Config
     ratings: DataFrame | None
     events: DataFrame | None
+    trust: DataFrame | None
 
     @classmethod
     def of(cls, inputs: Inputs, config: Config) -> Feedback:
-        return cls(inputs, config, inputs.ratings, inputs.events)
+        return cls(inputs, config, inputs.ratings, inputs.events, inputs.trust)
 
     @property
     def pairs(self) -> DataFrame:
         return self._union(PAIR)
 
     def choose_split(self, method: str, fraction: float, seed: int) -> Split:
-        """By time or by hash, as `method` ("auto", "time" or "random") and the data allow."""
-        if method != "random" and all("timestamp" in rows.columns for rows in self._frames):
-            split = time_split(self._union(["timestamp"]), fraction)
-            if split is not None:
-                return split
-        if method == "time":
-            raise InputError(
-                "Cannot split by time: ratings and events need timestamps, and enough different "
-                f'ones to hold out the latest {fraction:.0%}. Use "auto" in place of "time".'
-            )
-        return hash_split(fraction, seed)
+        timed = all("timestamp" in rows.columns for rows in self._frames)
+        count = sum(self.inputs.counts.get(name, 0) for name in ("ratings", "events"))
+        rows = self._union([*PAIR, *["timestamp"] * timed])
+        return choose_split(rows, count, method, fraction, seed)
 
     def divide(self, split: Split) -> tuple[Feedback, Feedback]:
         ratings, events = (
-            (None, None) if rows is None else divide(rows, split)
+            (None, None) if rows is None else sides(rows, split)
             for rows in (self.ratings, self.events)
         )
         train, test = (replace(self, ratings=ratings[i], events=events[i]) for i in (0, 1))
+        if isinstance(split, TimeSplit):  # whom a user follows later gives away what they chose
+            train = replace(train, trust=self.inputs.trust_where(~split.held_out()))
         return train, test
 
     @contextmanager
@@ -90,7 +88,7 @@ class Feedback:
             if explicit is None:
                 yield Derived(pseudo.select(ROW), None, pseudo)
             else:
-                yield Derived(_merged(explicit, pseudo), explicit, pseudo)
+                yield Derived(_merged(explicit, pseudo, self.inputs), explicit, pseudo)
 
     @contextmanager
     def hold_out(self, split: Split) -> Iterator[HoldOut]:
@@ -102,13 +100,17 @@ class Feedback:
                 options = before._pseudo_options
                 unseen = held_out_pseudo_ratings(before.events, after.events, **options)
                 with cached(unseen.select(ROW)) as rated:
-                    yield HoldOut(train.rows, rated.select(PAIR), rated)
+                    yield HoldOut(train.rows, before.trust, rated.select(PAIR), rated)
                 return
-            test = rated.select(PAIR) if self.events is None else after.pairs
+            test = rated.select(*PAIR, (F.col("rating") > self.inputs.threshold).alias("liked"))
+            if after.events is not None:  # as in training, a rating overrules the pair's events
+                unrated = after.events.join(rated, PAIR, "left_anti")
+                test = test.union(unrated.select(*PAIR, F.lit(True)))
             repeats = self.events is not None or self.inputs.counts.get("ratings.repeated_pairs")
             if repeats and isinstance(split, TimeSplit):  # only a time cut can part a pair's rows
                 test, rated = (rows.join(before.pairs, PAIR, "left_anti") for rows in (test, rated))
-            yield HoldOut(train.rows, test, rated)
+            test = test.select("user", F.when(F.col("liked"), F.col("item")).alias("item"))
+            yield HoldOut(train.rows, before.trust, test, rated)
 
     @property
     def _frames(self) -> list[DataFrame]:
@@ -130,24 +132,31 @@ class Feedback:
             "ratings": self._explicit,
             "items": self.inputs.items,
             "distinct_pairs": True,
+            "keep_strays": True,  # loading has set them aside
             **self.config.pseudo_ratings.model_dump(),
             **self.config.weighted_ratings.model_dump(),
         }
 
 
-def _merged(explicit: DataFrame, pseudo: DataFrame) -> DataFrame:
+def _merged(explicit: DataFrame, pseudo: DataFrame, inputs: Inputs) -> DataFrame:
     """The ratings, and for other pairs the pseudo-ratings moved onto the ratings' scale.
 
     They are centred on the mean rating: a plain stretch of [0, 1] would make a typical watchlist
-    entry a poor rating, and pull every prediction down.
+    entry a poor rating, and pull every prediction down. Among counts, likes and signed ratings,
+    where a low value would mean no interest, they all become the median value that shows some.
     """
+    unrated = pseudo.join(explicit, PAIR, "left_anti")
+    if inputs.rating_rule.kind != RATINGS or inputs.threshold == 0:
+        typical = F.percentile(F.when(F.col("rating") > 0, F.col("rating")), 0.5)
+        return explicit.union(
+            unrated.select(*PAIR, F.lit(explicit.agg(typical).collect()[0][0] or 1.0))
+        )
     summary = [F.min("rating"), F.max("rating"), F.avg("rating")]
     ((low, high, mean),) = explicit.agg(*summary).collect()
     ((_, _, pseudo_mean),) = pseudo.agg(*summary).collect()
     if mean is None or pseudo_mean is None:  # one side of a split may lack one of the two
         return explicit.union(pseudo.select(ROW))
     moved = mean + (F.col("rating") - pseudo_mean) * (high - low)
-    unrated = pseudo.join(explicit, PAIR, "left_anti")
     return explicit.union(
         unrated.select(*PAIR, F.greatest(F.lit(low), F.least(F.lit(high), moved)))
     )

@@ -1,75 +1,61 @@
-"""The gate: whether a finished run is fit to replace the published one."""
+"""The gate: whether a finished run is fit to replace the published one. See docs/nightly.md."""
 
-import base64
 import logging
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median_low
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
 
-from trustrec_spark.config.schema import GateConfig
+from trustrec_spark.config.schema import Config, GateConfig
 from trustrec_spark.errors import GateError
+from trustrec_spark.kernels.scale import COUNTS, RATINGS
+from trustrec_spark.pipeline.evidence import CONSTANT, FORCED, Evidence, Feed
+from trustrec_spark.pipeline.gathering import BARRING, LISTABLE, SAMPLED_BARS
+from trustrec_spark.warehouse.records import REFRESH, Log, RunRecord
 from trustrec_spark.warehouse.warehouse import Run
 
 logger = logging.getLogger(__name__)
 
-_SAMPLE = 1024
+_COMPARED_RUNS = 7
+_REMEMBERED_RUNS = 400  # for a feed that advances as rarely as once a quarter
 _STANDARD_ERRORS = 3.0  # by which a metric must move before the move counts
-_FEWEST_COLLISIONS = 30  # below this, a sample says too little about which items are popular
+_FEWEST_PAIRS = 10  # a smaller sample says too little
+_MOST_CHANGE = 0.5  # of the same pairs' values, in standard deviations
+_MOST_OFF_SCALE = 0.05
+_PAUSES = 3.25  # a feed has stopped after this many of its usual pauses; start times vary a little
 
 
-class Evidence(BaseModel):
-    """What the gate knows of a run. It stays in the log, for the next run to be compared with."""
+class Night(NamedTuple):
+    evidence: Evidence
+    day: float  # `--as-of`, or else the start of the run, in days since 1970
+    replayed: bool  # whether that is `--as-of`
 
-    model_config = ConfigDict(ser_json_inf_nan="constants")
-
-    sizes: dict[str, int]
-    scores: dict[str, tuple[float | None, int]]
-    listed: int
-    not_finite: int
-    # Hashes of the (user, item) pairs that hash lowest, each with the hash of its item. Two runs
-    # sample the same pairs where they have the same pairs.
-    sample: str
-
-    def pairs(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.sample), "<i4").reshape(-1, 2)
+    @classmethod
+    def of(cls, record: RunRecord, evidence: Evidence) -> "Night":
+        moment = record.as_of or record.started_at
+        return cls(evidence, moment.timestamp() / 86_400, record.as_of is not None)
 
 
-def gather(
-    pairs: DataFrame,
-    lists: DataFrame,
-    sizes: Mapping[str, int],
-    scores: Mapping[str, tuple[float | None, int]],
-) -> Evidence:
-    """`sizes`: rows per input. `scores`: `ndcg` and `rmse`, each with the count it averages."""
-
-    def finite(name: str) -> Column:
-        return F.abs(F.col(name)) < math.inf  # false for NaN too, which Spark sorts last
-
-    usable = finite("score") & F.coalesce(finite("predicted_rating"), F.lit(True))
-    listed, fine = lists.agg(F.count(F.lit(1)), F.count(F.when(usable, 1))).collect()[0]
-    user, item = F.col("user").cast("string"), F.col("item").cast("string")
-    hashes = pairs.select(F.hash(user, item).alias("pair"), F.hash(item).alias("item"))
-    sample = np.unique(np.array(hashes.orderBy("pair").limit(_SAMPLE).collect(), "<i4"), axis=0)
-    return Evidence(
-        sizes=dict(sizes),
-        scores=dict(scores),
-        listed=listed,
-        not_finite=listed - fine,
-        sample=base64.b64encode(sample.tobytes()).decode(),
-    )
+def good_runs(log: Log) -> list[Night]:
+    """The published run and those before it, newest first, back to the last one that was forced."""
+    shown, nights = log.publications(REFRESH), []
+    for record in shown[:_REMEMBERED_RUNS]:
+        is_good = record.status == "published" and record.started_at <= shown[0].started_at
+        if is_good and (evidence := Evidence.of(record)):
+            nights.append(Night.of(record, evidence))
+            if FORCED in (record.cause or ""):
+                break
+    return nights
 
 
-def decide(run: Run, evidence: Evidence, config: GateConfig, force: bool = False) -> None:
+def decide(run: Run, evidence: Evidence, config: Config, force: bool = False) -> None:
     """Publish the run, or record it as rejected and raise GateError."""
     run.record.details["gate"] = evidence.model_dump()
-    last = run.warehouse.published()
-    before = Evidence(**last.details["gate"]) if last and "gate" in last.details else None
-    found = " ".join(objections(evidence, before, config)) if config.enabled else ""
+    last, tonight = run.warehouse.published(), Night.of(run.record, evidence)
+    found = " ".join(objections(tonight, good_runs(run.warehouse.log), config))
     if found and not force:
         run.reject(found)
         shown = f"Readers still see run {last.run_id}." if last else "Nothing is published."
@@ -79,10 +65,35 @@ def decide(run: Run, evidence: Evidence, config: GateConfig, force: bool = False
         )
     if found:
         logger.warning("Publishing by force. %s", found)
-    run.publish(f"Forced past the gate. {found}" if found else None)
+    run.publish(f"{FORCED} {found}" if found else None)
 
 
-def objections(now: Evidence, before: Evidence | None, config: GateConfig) -> Iterator[str]:
+def objections(tonight: Night, good: Sequence[Night], config: Config) -> Iterator[str]:
+    """`good` is newest first."""
+    now, limits = tonight.evidence, config.gate
+    if not limits.enabled:
+        return
+    recent = [night.evidence for night in good[:_COMPARED_RUNS]]
+    yield from _unusable(now)
+    yield from _retyped(now, recent)
+    yield from _shrunk(now, recent, limits)
+    for name, feed in now.feeds.items():
+        before = recent[0].feeds.get(name) if recent else None
+        if name in BARRING:
+            yield from _released(name, feed, before, limits)
+            continue
+        allowed = max(limits.max_input_drop, getattr(config, name).max_set_aside)
+        if feed.lost > allowed + (before.lost if before else 0):
+            yield f"{feed.lost:.0%} of the rows of [{name}] were set aside."
+        if before:
+            yield from _other_pairs(name, feed, before, limits)
+            yield from _other_meaning(name, feed, before)
+        if name != "trust":
+            yield from _stopped(name, tonight, good, limits)
+    yield from _worse_scores(now, recent, limits)
+
+
+def _unusable(now: Evidence) -> Iterator[str]:
     if not now.listed:
         yield "The lists are empty."
     if now.not_finite:
@@ -90,34 +101,119 @@ def objections(now: Evidence, before: Evidence | None, config: GateConfig) -> It
     for name, (value, count) in now.scores.items():
         if count and value is not None and not math.isfinite(value):
             yield f"{name.upper()} is not finite."
+
+
+def _retyped(now: Evidence, recent: Sequence[Evidence]) -> Iterator[str]:
+    for name, kind in now.id_types.items():
+        if recent and kind != (was := recent[0].id_types[name]):
+            fix = "Look for an id that is no integer." if kind == "text" else "Set text_ids = true."
+            yield f"The `{name}` column would turn from {was} to {kind} for its readers. {fix}"
+
+
+def _is_drop(was: float, now: float, share: float) -> bool:
+    """Small counts move by chance, so they must also fall by two of their standard deviations."""
+    return was - now > max(share * was, 2 * math.sqrt(was)) or (was > 0 and now == 0)
+
+
+def _shrunk(now: Evidence, recent: Sequence[Evidence], limits: GateConfig) -> Iterator[str]:
+    """Against the most of any recent run, so that a slow leak adds up."""
+    for name, count in now.counts.items():
+        was = max((earlier.counts.get(name, 0) for earlier in recent), default=0)
+        if _is_drop(
+            was, count, limits.max_list_drop if name == LISTABLE else limits.max_input_drop
+        ):
+            yield f"The number of {name} shrank from {was:,} to {count:,}."
+
+
+def _comparable(before: Feed, now: Feed, partial: bool = True) -> np.ndarray:
+    """Those of the earlier sample's pairs that tonight's sample must hold if they still exist."""
+    pairs = before.pairs
+    if partial and len(now.pairs):
+        pairs = pairs[pairs["hash"] <= now.pairs["hash"].max()]
+    if now.first_day is not None:  # a window of days leaves the older ones behind on purpose
+        pairs = pairs[~(pairs["day"] < np.float32(now.first_day))]
+    return pairs
+
+
+def _released(name: str, now: Feed, before: Feed | None, limits: GateConfig) -> Iterator[str]:
     if before is None:
         return
-
-    for name, size in now.sizes.items():
-        was = before.sizes.get(name, 0)
-        if was - size > max(config.max_input_drop * was, 2 * math.sqrt(was)):
-            yield f"The input `{name}` shrank from {was:,} rows to {size:,}."
-
-    # Scrambled ids can leave the metrics nearly or exactly as they were, but not the pairs.
-    kept = _share_kept(before.pairs()[:, 0], now.pairs()[:, 0])
-    if kept < config.min_pairs_kept:
-        signs = list(_worse_scores(now, before, ndcg_drop=0, rmse_rise=0))
-        if _popularity_changed(before.pairs()[:, 1], now.pairs()[:, 1]):
-            signs.append("Other items are popular now.")
-        if signs:
-            yield f"Only {kept:.0%} of the last run's (user, item) pairs remain: are ids mixed up?"
-            yield from signs
-    else:
-        yield from _worse_scores(now, before, config.max_ndcg_drop, config.max_rmse_rise)
+    earlier = _comparable(before, now, partial=len(now.pairs) == SAMPLED_BARS)["hash"]
+    kept = np.isin(earlier, now.pairs["hash"]).sum()
+    # A partial sample can miss the entries that came back.
+    shows = now.returned or len(before.pairs) == SAMPLED_BARS
+    if shows and _is_drop(len(earlier), kept, limits.max_list_drop):
+        yield f"[{name}] lost {1 - kept / len(earlier):.0%} of its rows, so barred items return."
 
 
-def _worse_scores(
-    now: Evidence, before: Evidence, ndcg_drop: float, rmse_rise: float
-) -> Iterator[str]:
-    for name, sign, allowed in (("ndcg", -1, ndcg_drop), ("rmse", 1, rmse_rise)):
-        (new, n), (old, m) = now.scores.get(name, (None, 0)), before.scores.get(name, (None, 0))
-        if new is None or old is None or not (n and m):
+def _other_pairs(name: str, now: Feed, before: Feed, limits: GateConfig) -> Iterator[str]:
+    """Scrambled ids can leave every count and metric exactly as it was, but not the pairs."""
+    earlier = _comparable(before, now)
+    if len(earlier) >= _FEWEST_PAIRS:
+        found = np.isin(earlier["hash"], now.pairs["hash"])
+        kept = np.average(found, weights=earlier["weight"].astype(float))
+        if kept < limits.min_pairs_kept:
+            yield f"Only {kept:.0%} of the last run's pairs remain in [{name}]: are ids mixed up?"
+
+
+def _other_meaning(name: str, now: Feed, before: Feed) -> Iterator[str]:
+    if None in (now.kind, before.kind) or before.kind == CONSTANT:
+        return
+    if now.kind != before.kind:
+        yield f"The values of [{name}] were {before.kind}, and now look like {now.kind} values."
+        return
+    old, new = before.pairs, now.pairs
+    if before.kind == RATINGS and before.scale:
+        low, high = np.float32(before.scale)
+        off = np.mean((new["value"] < low) | (new["value"] > high))
+        if off > _MOST_OFF_SCALE and len(old) >= 1 / _MOST_OFF_SCALE**2:
+            yield f"{off:.0%} of the ratings are outside the last run's {low:g} to {high:g}."
+            return
+    _, at_old, at_new = np.intersect1d(old["hash"], new["hash"], return_indices=True)
+    values = np.array([old["value"][at_old], new["value"][at_new]], float)
+    if len(at_old) >= _FEWEST_PAIRS:
+        was, tonight = np.log1p(values) if before.kind == COUNTS else values
+        usual = max(was.std(), before.kind == COUNTS)  # counts grow from night to night
+        if np.abs(tonight - was).mean() > _MOST_CHANGE * usual > 0:
+            changed = np.mean(tonight != was)
+            yield f"{changed:.0%} of the pairs in [{name}] have another value than in the last run."
+
+
+def _stopped(name: str, tonight: Night, good: Sequence[Night], limits: GateConfig) -> Iterator[str]:
+    def advanced(new: Night, old: Night) -> bool:
+        after, before = new.evidence.feeds[name], old.evidence.feeds[name]
+        if after.last_day is None or before.last_day is None:
+            return after.rows != before.rows
+        return after.last_day > before.last_day
+
+    nights = [n for n in good if n.replayed == tonight.replayed and name in n.evidence.feeds]
+    stalled = next((at for at, night in enumerate(nights) if advanced(tonight, night)), len(nights))
+    advances = [new.day for new, old in pairwise(nights) if advanced(new, old)]
+    feed = tonight.evidence.feeds[name]
+    # Without times, one change may be a corrected file and no sign of a feed.
+    if not stalled or len(advances) < (1 if feed.last_day else 2):
+        return
+    intervals = [new - old for new, old in pairwise([*advances, nights[-1].day])]
+    patience = limits.max_stale_days or _PAUSES * max(feed.gap, median_low(intervals), 1)
+    if (days := tonight.day - nights[stalled - 1].day) > patience:
+        yield f"[{name}] used to advance, but has had nothing new for {days:.0f} days."
+
+
+def _worse_scores(now: Evidence, recent: Sequence[Evidence], limits: GateConfig) -> Iterator[str]:
+    for name, sign, allowed in (
+        ("ndcg", -1, limits.max_ndcg_drop),
+        ("rmse", 1, limits.max_rmse_rise),
+    ):
+        earlier = [
+            (value, count)
+            for run in recent
+            for value, count in [run.scores.get(name, (None, 0))]
+            if run.split == now.split and value is not None and count and not _is_constant(run)
+        ]
+        new, n = now.scores.get(name, (None, 0))
+        if not earlier or new is None or not n:
             continue
+        old, m = sorted(earlier, key=lambda score: sign * score[0])[len(earlier) // 2]
         pooled = (new * n + old * m) / (n + m)
         # For NDCG, the most that a value in [0, 1] can vary. For RMSE, that of errors with tails
         # somewhat heavier than normal.
@@ -127,15 +223,6 @@ def _worse_scores(
             yield f"{name.upper()} went from {old:.4f} to {new:.4f}."
 
 
-def _share_kept(before: np.ndarray, now: np.ndarray) -> float:
-    """Only hashes up to the new sample's last can be looked for in it."""
-    comparable = before[before <= now.max()] if len(now) else before
-    return float(np.isin(comparable, now).mean()) if len(comparable) >= 10 else 1.0
-
-
-def _popularity_changed(before: np.ndarray, now: np.ndarray) -> bool:
-    """Whether two rows share an item far less often across the runs than within either."""
-    old, new = Counter(before.tolist()), Counter(now.tolist())
-    within = [sum(count * (count - 1) for count in side.values()) for side in (old, new)]
-    across = sum(count * new[item] for item, count in old.items())
-    return min(within) >= 2 * _FEWEST_COLLISIONS and across < 0.5 * math.sqrt(math.prod(within))
+def _is_constant(run: Evidence) -> bool:
+    """Such ratings are predicted without error, which no repaired feed can match."""
+    return "ratings" in run.feeds and run.feeds["ratings"].kind == CONSTANT

@@ -8,6 +8,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from trustrec_spark.evaluation.metrics import metrics_frame
+from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.pipeline.assessment import Assessment
 from trustrec_spark.pipeline.estimators import TRUST_SVD, candidates
 from trustrec_spark.pipeline.feedback import PAIR, Derived, Feedback
@@ -26,16 +27,17 @@ def tables(
 ) -> dict[str, DataFrame]:
     config, items, spark = feedback.config, feedback.inputs.items, derived.rows.sparkSession
     reasons = None if config.lists.reasons == "none" else config.lists.reasons
+    rules = candidates(config, feedback.inputs)
     found = {
-        "recommendations": model.lists(
-            config.lists.n, candidates=candidates(config, feedback.inputs), reasons=reasons
-        ),
+        "recommendations": model.lists(config.lists.n, candidates=rules, reasons=reasons),
         "metrics": metrics_frame(spark, assessment.metrics),
         "item_ratings": _item_ratings(feedback, derived, model),
         "pseudo_ratings": _pseudo_ratings(derived),
     }
     if config.lists.similar_items:
-        found["similar_items"] = model.similarItems(config.lists.similar_items)
+        # No cap: an item's nearest are mostly of its own category.
+        listable = Candidates(allow=rules.allow, block=rules.block)
+        found["similar_items"] = model.similarItems(config.lists.similar_items, candidates=listable)
     if items is not None and "name" in items.columns:
         found[ITEM_NAMES] = items.select("item", "name")
     if config.model.name == TRUST_SVD:
@@ -58,7 +60,7 @@ def _item_ratings(feedback: Feedback, derived: Derived, model: Any) -> DataFrame
     rated = derived.rows if derived.explicit is None else derived.explicit
     if rated is derived.rows and settings.min_votes is None:
         return model.itemRatings
-    return weighted_ratings(rated, distinct_pairs=True, **settings.model_dump())
+    return weighted_ratings(rated, distinct_pairs=True, keep_strays=True, **settings.model_dump())
 
 
 def _pseudo_ratings(derived: Derived) -> DataFrame:

@@ -10,12 +10,14 @@ from pyspark.sql import DataFrame, SparkSession
 from trustrec_spark.config.loading import dump_config
 from trustrec_spark.config.schema import Config
 from trustrec_spark.engine.training import Round
-from trustrec_spark.evaluation.metrics import Metric, find
+from trustrec_spark.evaluation.metrics import Metric
 from trustrec_spark.inputs.load import as_moment, load_inputs
 from trustrec_spark.pipeline import gate, outputs
 from trustrec_spark.pipeline.assessment import assess, trained, unassessed, with_fallback
 from trustrec_spark.pipeline.estimators import estimator
+from trustrec_spark.pipeline.evidence import Evidence
 from trustrec_spark.pipeline.feedback import Feedback
+from trustrec_spark.pipeline.gathering import gather
 from trustrec_spark.pipeline.progress import Progress
 from trustrec_spark.pipeline.tracking import log_run
 from trustrec_spark.pipeline.verdict import headline, verdict
@@ -92,14 +94,19 @@ def _stages(
             derived = held.enter_context(feedback.derived())
             warm = {"warmStart": start.final or assessment.checkpoint, "onRound": on_round}
             final = estimator(config.model.name, config, inputs, **warm)
-            model = final.fitPacked(held.enter_context(final.packed(derived.rows)))
+            data = held.enter_context(final.packed(derived.rows))
+            model = final.fitPacked(data)
             model = with_fallback(config.model.name, model, assessment.fallback)
             rounds += _curve("final", model)
         with stage("write"):
             stored = outputs.write(attempt, outputs.tables(feedback, derived, model, assessment))
         with stage("check"):
-            evidence = _evidence(feedback, stored["recommendations"], result.metrics)
-            firsts = stored["recommendations"].where("rank = 1").groupBy("source").count()
+            last, lists = attempt.warehouse.published(), stored["recommendations"]
+            evidence, users = gather(
+                *(feedback, derived, data, lists, result.metrics, type(split).__name__),
+                published=Evidence.of(last) if last else None,
+            )
+            inputs.require_unchanged()
             record.details |= {
                 "model": config.model.name,
                 "verdict": verdict(result.metrics, config.model.name),
@@ -110,11 +117,12 @@ def _stages(
                 "lineage": start.lineage.to_json(),
                 "rounds": rounds,
                 "fallback": assessment.fallback,
-                "users": {row.source: row["count"] for row in sorted(firsts.collect())},
+                "users": users,
+                "values": inputs.values,
                 "notes": inputs.notes,
             }
     with stage("publish"):
-        gate.decide(attempt, evidence, config.gate, force)
+        gate.decide(attempt, evidence, config, force)
 
 
 def _curve(fit: str, model: Any) -> list[dict[str, Any]]:
@@ -123,17 +131,6 @@ def _curve(fit: str, model: Any) -> list[dict[str, Any]]:
         {"fit": fit, "objective": done.objective, "loss": float(done.loss)}
         for done in model.summary.rounds
     ]
-
-
-def _evidence(feedback: Feedback, lists: DataFrame, metrics: list[Metric]) -> gate.Evidence:
-    config, counts = feedback.config, feedback.inputs.counts
-    rows = [find(metrics, config.model.name, metric) for metric in ("ndcg", "rmse")]
-    return gate.gather(
-        feedback.pairs,
-        lists,
-        sizes={name: counts[name] for name in ("ratings", "events", "trust") if name in counts},
-        scores={row.metric: (row.value, row.count) for row in rows if row},
-    )
 
 
 def _track(config: Config, result: RunResult) -> None:

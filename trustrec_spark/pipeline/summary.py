@@ -9,6 +9,7 @@ from trustrec_spark.evaluation.metrics import Metric
 from trustrec_spark.pipeline.run import RunResult
 from trustrec_spark.pipeline.verdict import TRUST_GAIN
 from trustrec_spark.report.labels import label, reason
+from trustrec_spark.terminal import printable
 
 _SHOWN = ("ndcg", "recall", "coverage", "rmse", "mae")
 
@@ -22,6 +23,7 @@ def summary(result: RunResult) -> str:
     remarks = {name: n for name, n in record.input_counts.items() if name.endswith("_pairs")}
     facts = {
         "Read": _listed(counts | remarks),
+        "Values": details["values"],
         "Set aside": _listed(record.set_aside),
         "Held out": details["held_out"] if result.metrics else "",
         "Start": details["start"] if details["rounds"] else "",
@@ -52,11 +54,6 @@ def list_lines(rows: Iterable[Mapping[str, Any]]) -> list[str]:
         why = f"  ({text})" if (text := reason(row)) else ""
         lines.append(printable(f"{row['rank']:>4}. {row['name']}{why}"))
     return lines
-
-
-def printable(text: str) -> str:
-    """Names are users' text, whose control characters must not reach a terminal."""
-    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def _listed(counts: Mapping[str, int]) -> str:

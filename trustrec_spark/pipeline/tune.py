@@ -95,11 +95,11 @@ def _packed_folds(feedback: Feedback) -> Iterator[list[tuple[HoldOut, Any]]]:
         splits = [rows.choose_split(method, job.holdout, seed)]
     else:
         splits = [*hash_folds(config.tune.folds, seed)]
-    packer = estimator(config.model.name, config, feedback.inputs)
     with ExitStack() as held:
         hold_outs = [held.enter_context(rows.hold_out(split)) for split in splits]
         if not all(hold_out.usable for hold_out in hold_outs):
             raise InputError("There are too few rows to validate on.")
+        packer = estimator(config.model.name, config, feedback.inputs, trust=hold_outs[0].trust)
         yield [(fold, held.enter_context(packer.packed(fold.train))) for fold in hold_outs]
 
 

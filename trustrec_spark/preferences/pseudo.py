@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.columns import has_column, require_columns
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.preferences.quality import with_quality
+from trustrec_spark.preferences.strays import without_strays
 from trustrec_spark.preferences.values import finite, seconds, tag_list
 
 _DAY = 86_400.0
@@ -34,12 +35,13 @@ def pseudo_ratings(
     quantile: float = 0.9,
     min_votes: float | None = None,
     distinct_pairs: bool = False,
+    keep_strays: bool = False,
 ) -> DataFrame:
     """Events to `user, item, rating, quality, recency, tag_affinity`; see docs/preferences.md.
 
     events:  user, item[, timestamp][, tag or tags][, count][, type]
-    ratings: user, item, rating, for quality; `quantile`, `min_votes` and `distinct_pairs` are
-             those of `weighted_ratings`
+    ratings: user, item, rating, for quality; `quantile`, `min_votes`, `distinct_pairs` and
+             `keep_strays` are those of `weighted_ratings`
     items:   item[, tag or tags][, mean_rating[, votes]]
 
     `rating` is the weighted mean of the signals. One that the inputs lack is null and drops out;
@@ -61,6 +63,11 @@ def pseudo_ratings(
     if items is not None:
         rows = _with_catalogue_tags(rows, items, tag_delimiter)
     pairs = _with_user_signals(rows, half_life_days).where(F.col(_WANTED))
+    if not keep_strays and ratings is not None:
+        require_columns(ratings, "ratings", "item", "rating")
+        ratings = without_strays(ratings, "rating")
+    if not keep_strays and items is not None and has_column(items, "mean_rating"):
+        items = without_strays(items, "mean_rating")
     pairs = with_quality(pairs, ratings, items, quantile, min_votes, distinct_pairs)
     return pairs.select(
         "user", "item", _mean(weights).alias("rating"), "quality", "recency", "tag_affinity"

@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from trustrec_spark.columns import has_column, require_columns
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.preferences.repeats import latest_ratings
+from trustrec_spark.preferences.strays import without_strays
 from trustrec_spark.preferences.values import finite
 
 
@@ -24,12 +25,16 @@ def weighted_ratings(
     min_votes: float | None = None,
     *,
     distinct_pairs: bool = False,
+    keep_strays: bool = False,
 ) -> DataFrame:
     """`user, item, rating[, timestamp]` to `item, votes, mean_rating, weighted_rating`.
 
     A user has one vote per item: the latest, or without times the mean. `distinct_pairs` promises
-    that no pair repeats, which saves a shuffle. A row without a finite rating is no vote.
+    that no pair repeats, which saves a shuffle. A row without a finite rating is no vote, and nor
+    is a stray, such as one 50 among stars. `keep_strays` skips the pass that looks for those.
     """
+    require_columns(ratings, "ratings", "item", "rating")
+    ratings = ratings if keep_strays else without_strays(ratings, "rating")
     items = votes_per_item(ratings, distinct_pairs).select("item", "votes", "mean_rating")
     return weigh_items(items, quantile, min_votes).drop("prior")
 

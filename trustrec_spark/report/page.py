@@ -1,6 +1,7 @@
 """One self-contained HTML page from plain data. The template escapes all text."""
 
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -77,6 +78,7 @@ def _run(facts: RunFacts) -> dict[str, Any]:
     nights = [
         run
         | {"when": run["as_of"] or run["started_at"], "headline": run["details"].get("headline")}
+        | {"latest": _latest_row(run)}
         for run in facts.history[-_NIGHTS_PLOTTED:]
     ]
     measured = [night for night in nights if night["headline"]]
@@ -91,6 +93,11 @@ def _run(facts: RunFacts) -> dict[str, Any]:
         "reach": _reach(facts.popularity),
         "samples": facts.samples,
     }
+
+
+def _latest_row(run: dict[str, Any]) -> datetime | None:
+    seconds = run["details"].get("lineage", {}).get("latest")
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 def _order(*names: str) -> dict[str, int]:
