@@ -83,7 +83,7 @@ if [[ $master == local || $master == local\[* || -z $master ]]; then
   # Where this fails, so will the job, and with a better message.
   if memory=$("$python" -c 'import glob, os, sys
 sys.path += glob.glob(os.environ.get("SPARK_HOME", "") + "/python/lib/*.zip")
-from trustrec_spark.pipeline.session import local_memory_mb
+from trustrec_spark.cli.session import local_memory_mb
 print(local_memory_mb())' 2>/dev/null); then
     unless_set spark.driver.memory "${memory}m"
   fi

@@ -10,9 +10,9 @@ import time
 from pyspark.sql import functions as F
 
 from trustrec_spark import pseudo_ratings, weighted_ratings
+from trustrec_spark.cli.session import spark_session
 from trustrec_spark.config.loading import parse_config
 from trustrec_spark.inputs.load import load_inputs
-from trustrec_spark.pipeline.session import spark_session
 
 
 def skewed(size, power, seed):

@@ -17,8 +17,8 @@ import surprise
 from pyspark.sql import functions as F
 
 from trustrec_spark import IPCC, UPCC, WSRec
+from trustrec_spark.cli.session import spark_session
 from trustrec_spark.config.loading import parse_config
-from trustrec_spark.pipeline.session import spark_session
 
 MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 SURPRISE_BYTES_PER_PAIR = 7 * 8  # its Pearson similarity fills seven n × n matrices

@@ -15,7 +15,7 @@ from pyspark.sql import functions as F
 from workload import Workload
 
 from trustrec_spark import TrustSVD
-from trustrec_spark.pipeline.synthetic import Synthetic
+from trustrec_spark.tools.synthetic import Synthetic
 
 
 def peaks(processes: list[psutil.Process]) -> int:

@@ -5,13 +5,14 @@ Everything gets one core. Surprise gets a fiftieth of the users, or it would tak
 
 import os
 
+from trustrec_spark.blocks.in_memory import packed_in_memory
+
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import re
 
 import numba
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 from harness import header, row, timed
 from implicit.als import AlternatingLeastSquares
@@ -19,23 +20,10 @@ from protocol import K
 from surprise import Dataset, Reader, SVDpp
 
 from trustrec_spark import TrustSVD
-from trustrec_spark.engine import census, packing
-from trustrec_spark.engine.blocks import DriverBlocks
-from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.kernels import users
-from trustrec_spark.kernels.catalogue import catalogue_of
-from trustrec_spark.kernels.topn import top_n
-from trustrec_spark.pipeline.synthetic import Synthetic
-
-
-def one_block(ratings: pa.Table) -> PackedRatings:
-    items = pc.unique(ratings["item"]).sort()
-    block = packing.build_block(
-        packing.rating_letters(ratings, 1), packing.Layout(1, items, items[:0])
-    )
-    blocks = DriverBlocks(spark=None, count=1, blocks=[block])
-    found = census.take(blocks, len(items), (1.0, 5.0))
-    return PackedRatings(blocks, None, None, items, found.trustee_ids, found.profile, False)
+from trustrec_spark.numerics.item_index import index_of
+from trustrec_spark.numerics.top_n import top_n
+from trustrec_spark.tools.synthetic import Synthetic
+from trustrec_spark.trustsvd import user_solver
 
 
 def versus(work: str, ours: float, peer: str, theirs: float) -> None:
@@ -49,7 +37,7 @@ def main() -> None:
         .drop(["timestamp"])
     )
     sample = ratings.filter(pc.less(ratings["user"], 4000))
-    few, data = one_block(sample), one_block(ratings)
+    few, data = packed_in_memory(sample), packed_in_memory(ratings)
     TrustSVD(maxIter=2).fitPacked(few)  # compile
     header(["Work", "trustrec", "Peer", "Peer's time", "Ratio"])
 
@@ -62,8 +50,8 @@ def main() -> None:
         timed(lambda: SVDpp(cache_ratings=True).fit(rows))[0],
     )
 
-    (block,) = data.blocks.blocks
-    matrix = block.history.matrix(len(data.item_ids))
+    (block,) = data.blocks.collect(lambda block, _: block, None)
+    matrix = block.history.matrix.to_scipy(len(data.catalog))
     peer = AlternatingLeastSquares(
         factors=64, iterations=10, regularization=100, alpha=3, num_threads=1
     )
@@ -76,9 +64,9 @@ def main() -> None:
     )
 
     items = model._ranker().item_vectors()
-    solving, (vectors, _) = timed(lambda: model._ranker().queries(block))
+    solving, queries = timed(lambda: model._ranker().queries(block))
     listing, _ = timed(
-        lambda: top_n(vectors, catalogue_of(items, vectors[::200]), K, block.history)
+        lambda: top_n(queries, index_of(items, queries.vectors[::200]), K, block.history.matrix)
     )
     versus(
         "Top-10 for all, seen removed",
@@ -96,9 +84,13 @@ def main() -> None:
     )
 
     fresh = numba.njit(
-        **{name: value for name, value in users.sweep.targetoptions.items() if name != "nopython"}
-    )(users.sweep.py_func)
-    fresh.compile(users.sweep.signatures[0])  # cached code cannot be inspected
+        **{
+            name: value
+            for name, value in user_solver.sweep.targetoptions.items()
+            if name != "nopython"
+        }
+    )(user_solver.sweep.py_func)
+    fresh.compile(user_solver.sweep.signatures[0])  # cached code cannot be inspected
     code = fresh.inspect_asm(fresh.signatures[0])
     packed, single = (len(re.findall(rf"vfn?m(?:add|sub)\d+{kind}s", code)) for kind in "ps")
     print(f"The training kernel has {packed} vector and {single} scalar fused multiply-adds (x86).")

@@ -24,7 +24,7 @@ from workload import Workload
 from trustrec_spark import Candidates, TrustSVD, evaluate, pseudo_ratings
 from trustrec_spark.config.loading import load_config
 from trustrec_spark.evaluation.metrics import find
-from trustrec_spark.pipeline.run import run
+from trustrec_spark.job.run import run
 
 TRUSTREC = Path(sys.executable).with_name("trustrec")
 SUBMIT = Path(__file__).parents[1] / "spark-submit.sh"

@@ -9,10 +9,10 @@ import time
 from pathlib import Path
 
 from trustrec_spark import pseudo_ratings
+from trustrec_spark.cli.session import spark_session
 from trustrec_spark.config.loading import load_config
-from trustrec_spark.pipeline.session import spark_session
-from trustrec_spark.pipeline.study import of_active_users, split_each_user, study
 from trustrec_spark.report.charts import error_by_sparsity
+from trustrec_spark.tools.study import of_active_users, split_each_user, study
 
 PAPER = Path(__file__).parents[1] / "conf/paper.toml"
 

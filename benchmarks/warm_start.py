@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from trustrec_spark.cli.session import spark_session
 from trustrec_spark.config.loading import parse_config
-from trustrec_spark.pipeline.progress import Progress
-from trustrec_spark.pipeline.run import run
-from trustrec_spark.pipeline.session import spark_session
+from trustrec_spark.job.progress import Progress
+from trustrec_spark.job.run import run
 
 NIGHTS = 10
 CIAO = Path(os.environ["TRUSTREC_DATA"], "ciao")

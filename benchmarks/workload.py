@@ -6,7 +6,7 @@ from typing import NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark.evaluation.splits import divide, time_split
-from trustrec_spark.pipeline.synthetic import Synthetic
+from trustrec_spark.tools.synthetic import Synthetic
 
 
 class Workload(NamedTuple):

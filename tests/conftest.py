@@ -35,3 +35,10 @@ def public_data():
     if "TRUSTREC_DATA" not in os.environ:
         pytest.skip("set TRUSTREC_DATA to the folder of public data sets (see docs/benchmarks.md)")
     return Path(os.environ["TRUSTREC_DATA"])
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    from tests.tiny import tiny_data
+
+    return tiny_data()

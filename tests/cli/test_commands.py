@@ -9,7 +9,7 @@ import pytest
 
 from trustrec_spark.cli import task
 from trustrec_spark.errors import ConfigError
-from trustrec_spark.pipeline.demo import write_demo
+from trustrec_spark.tools.demo import write_demo
 
 
 def command(*arguments, before=""):
@@ -113,7 +113,8 @@ loading.load_config = load"""
 
 ENDLESS_RUN = """
 import signal
-from trustrec_spark.pipeline import outputs, run
+from trustrec_spark.job import outputs
+from trustrec_spark.job import run
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def stages(spark, config, attempt, *_):
     rows = spark.range(10**15).selectExpr("max(hash(id)) AS n")

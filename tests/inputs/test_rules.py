@@ -148,6 +148,4 @@ def test_repeats_of_a_large_input_are_found_in_buckets(spark, monkeypatch):
     ratings = spark.range(500, numPartitions=3).selectExpr(
         "id % 410 AS user", "'a' AS item", "double(id) AS rating", "id AS timestamp"
     )
-    found = repeated.repeated_pairs(ratings, 500)
-    assert found.count() == 90
-    assert rows(repeated.resolve(ratings, found, 90), "rating") == [(n,) for n in range(90, 500)]
+    assert repeated.count_repeats(ratings, 500) == 90

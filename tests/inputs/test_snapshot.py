@@ -7,7 +7,7 @@ import pytest
 from pyspark.sql import functions as F
 
 from trustrec_spark.config.loading import parse_config
-from trustrec_spark.engine.platform import is_connect
+from trustrec_spark.distributed.platform import is_connect
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import load as loading
 from trustrec_spark.inputs.load import load_inputs

@@ -202,7 +202,7 @@ def test_other_mistakes_are_named(frame):
         MostPopular(userCol="userId").fit(ratings)
     with pytest.raises(ConfigError, match="no parameter 'implicitPrefs'"):
         TrustSVD(implicitPrefs=True)
-    with pytest.raises(ConfigError, match="rank must be a whole number from 1"):
+    with pytest.raises(ConfigError, match="rank must be greater than or equal to 1"):
         TrustSVD(rank=0)
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from trustrec_spark import IPCC, UPCC, WSRec
-from trustrec_spark.engine import neighbours
 from trustrec_spark.errors import InputError
+from trustrec_spark.neighbourhood import scorer
 
 K, BLEND = 3, 0.3
 
@@ -65,7 +65,7 @@ def matrix():
 
 @pytest.mark.parametrize(("kind", "blocks"), [(UPCC, 1), (IPCC, 1), (WSRec, 3)])
 def test_predictions_and_lists_follow_the_formulas(spark, matrix, kind, blocks, monkeypatch):
-    monkeypatch.setattr(neighbours, "_SCORES_AT_ONCE", 200)  # several strips
+    monkeypatch.setattr(scorer, "_SCORES_AT_ONCE", 200)  # several strips
     expected, seen = reference(matrix)[kind], ~np.isnan(matrix)
     extra = {"blend": BLEND} if kind is WSRec else {}
     model = kind(neighbours=K, numUserBlocks=blocks, **extra).fit(frame_of(spark, matrix, seen))
@@ -96,6 +96,6 @@ def test_without_overlap_or_variance_the_means_stand_in(spark):
 
 
 def test_too_many_ratings_are_refused(spark, matrix, monkeypatch):
-    monkeypatch.setattr(neighbours, "MOST_RATINGS", 100)
+    monkeypatch.setattr(scorer, "MOST_RATINGS", 100)
     with pytest.raises(InputError, match="at most 100 ratings"):
         UPCC().fit(frame_of(spark, matrix, ~np.isnan(matrix)))

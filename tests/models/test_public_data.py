@@ -1,4 +1,4 @@
-"""Defaults on real data, against the best that tuned peers reach on the same fold."""
+"""Defaults on fold 0 of real data, against what tuned peers reach there (docs/benchmarks.md)."""
 
 import pytest
 
@@ -22,8 +22,8 @@ def test_filmtrust(spark, public_data):
     found = overall(
         TrustSVD(trust=trust).fit(ratings.where("fold != 0")), ratings.where("fold = 0")
     )
-    assert found["rmse"] < 0.795
-    assert found["ndcg"] > 0.58
+    assert found["rmse"] < 0.795  # Surprise's SVD++ has 0.808
+    assert found["ndcg"] > 0.599  # the better of implicit and EASE
 
 
 @pytest.mark.platform

@@ -6,9 +6,10 @@ from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 from trustrec_spark import TrustSVD
-from trustrec_spark.engine import blocks, placement, platform, summing, training, transport
+from trustrec_spark.blocks import collection, placement
+from trustrec_spark.distributed import aggregation, platform, transport
 from trustrec_spark.errors import ConfigError, InputError
-from trustrec_spark.models import trust_svd
+from trustrec_spark.trustsvd import constants, starts
 
 EDGES = "truster long, trustee long"
 
@@ -118,10 +119,10 @@ def test_fold_in_serves_new_users_and_new_history(model, lists, frame):
 @pytest.mark.parametrize("count", [8, pytest.param(64, marks=pytest.mark.platform)])
 def test_the_model_does_not_depend_on_the_blocks(data, frames, count, monkeypatch):
     # Also mini-batches, and sums that Spark adds up in several shards.
-    monkeypatch.setattr(training, "_FIRST_BATCH", 1)
-    monkeypatch.setattr(training, "_FIRST_BATCH_PER_ITEM", 15)
-    monkeypatch.setattr(summing, "_DRIVER_SUMS_BYTES", 0)
-    monkeypatch.setattr(summing, "_SHARD_BYTES", 100_000)
+    monkeypatch.setattr(constants, "FIRST_BATCH", 1)
+    monkeypatch.setattr(constants, "FIRST_BATCH_PER_ITEM", 15)
+    monkeypatch.setattr(aggregation, "_DRIVER_SUMS_BYTES", 0)
+    monkeypatch.setattr(aggregation, "_SHARD_BYTES", 100_000)
     one = TrustSVD(maxIter=4).fitPacked(data)
     many = TrustSVD(maxIter=4, trust=frames[2], numUserBlocks=count).fit(frames[0])
     assert one.summary.rounds[0].batch_share < 1
@@ -129,7 +130,7 @@ def test_the_model_does_not_depend_on_the_blocks(data, frames, count, monkeypatc
         [each.loss for each in one.summary.rounds], rel=1e-3
     )
     assert rmse(many, frames[1]) == pytest.approx(rmse(one, frames[1]), abs=1e-4)
-    monkeypatch.setattr(blocks, "_FEW_QUERIES", 5)
+    monkeypatch.setattr(collection, "_FEW_QUERIES", 5)
     few = frames[1].where("user < 30")
     first, second = (
         each.lists(3, few).toPandas().sort_values(["user", "rank"]) for each in (one, many)
@@ -143,7 +144,7 @@ def test_rounds_on_the_driver_give_the_lists_of_rounds_in_the_tasks(frames, monk
     for module in (placement, transport):
         monkeypatch.setattr(module, "result_room", lambda _: room)
     lists = []
-    for count, kind in ((None, blocks.DriverBlocks), (2, blocks.ExecutorBlocks)):
+    for count, kind in ((None, collection.DriverBlocks), (2, collection.ExecutorBlocks)):
         estimator = TrustSVD(maxIter=2, trust=frames[2], numUserBlocks=count)
         with estimator.packed(frames[0]) as data:
             assert (type(data.blocks), data.blocks.count) == (kind, 2)
@@ -246,7 +247,7 @@ def test_trust_that_matches_no_user_is_an_error_with_samples(frame):
 
 
 def test_a_model_too_large_to_broadcast_is_refused_before_training(data, monkeypatch):
-    monkeypatch.setattr(trust_svd, "LARGEST_BROADCAST", 2 << 20)
+    monkeypatch.setattr(starts, "LARGEST_BROADCAST", 2 << 20)
     rounds = []
     with pytest.raises(
         ConfigError, match=r"80 items and 2\d\d trusted users take 1 MiB .* Lower `rank`"

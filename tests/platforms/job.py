@@ -13,7 +13,7 @@ from trustrec_spark.warehouse.records import Log
 
 TABLES = ("recommendations", "metrics", "item_ratings", "pseudo_ratings")
 # The tests of the whole job that share one run.
-ONE_RUN = ["tests/pipeline/test_run.py", "-k", "full_unseen or other_tables or metrics_are or show"]
+ONE_RUN = ["tests/job/test_run.py", "-k", "full_unseen or other_tables or metrics_are or show"]
 QUICK_SPARK = {"spark.driver.defaultJavaOptions": QUICK_JVM, "spark.sql.shuffle.partitions": "2"}
 
 

@@ -14,7 +14,7 @@ from tests.platforms.publish_only import publish_only
 from tests.platforms.servers import ROOT, TRUSTREC, clean_environment, started, wait_until
 from tests.warehouse.contract import FolderSite, Site
 from trustrec_spark import load_config, run
-from trustrec_spark.pipeline.progress import Progress
+from trustrec_spark.job.progress import Progress
 
 
 class Nights:

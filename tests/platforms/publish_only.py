@@ -4,9 +4,9 @@ import sys
 
 from tests.platforms.job import TABLES
 from trustrec_spark import Warehouse, load_config
-from trustrec_spark.pipeline import outputs
-from trustrec_spark.pipeline.progress import Progress
-from trustrec_spark.pipeline.session import spark_session
+from trustrec_spark.cli.session import spark_session
+from trustrec_spark.job import outputs
+from trustrec_spark.job.progress import Progress
 
 
 def publish_only(spark, config, run_id, progress):

@@ -10,11 +10,11 @@ from tests.platforms.servers import ROOT, clean_environment, connect_server
 
 pytestmark = pytest.mark.platform
 sweep = pytest.mark.sweep
-JOB, MODELS = "tests/pipeline/test_run.py", "tests/models"
+JOB, MODELS = "tests/job/test_run.py", "tests/models"
 NO_CACHE = ["-p", "tests.platforms.serverless"]
 CHANGING_FILES = [
-    "tests/engine/test_checksum.py",
-    "tests/engine/test_scratch.py",
+    "tests/blocks/test_checksum.py",
+    "tests/distributed/test_scratch.py",
     "tests/models/test_storage.py",
 ]
 
@@ -36,6 +36,7 @@ def python(server, *arguments):
     [
         pytest.param([*ONE_RUN, *NO_CACHE], id="one run without caching"),
         pytest.param(CHANGING_FILES, id="changed inputs, overwrites and scratch tables"),
+        pytest.param(["tests/distributed/test_platform.py"], id="large values and partitions"),
         pytest.param([JOB, *NO_CACHE], id="job without caching", marks=sweep),
         pytest.param([MODELS], id="models", marks=sweep),
         pytest.param([MODELS, *NO_CACHE], id="models without caching", marks=sweep),

@@ -16,7 +16,7 @@ def test_kernels_run_where_no_cache_folder_is_writable():
     )
     script = """
 import numpy as np
-from trustrec_spark.kernels.sparse import draws
+from trustrec_spark.numerics.csr import draws
 print(draws.stats.cache_path, len(draws(np.arange(3, dtype=np.uint64), 0)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], env=nowhere) == b"None 3\n"
@@ -26,7 +26,7 @@ def test_a_task_uses_one_core(spark):
     def threads(_):
         from threadpoolctl import threadpool_info
 
-        import trustrec_spark.kernels.topn  # noqa: F401 (loads the BLAS that it multiplies with)
+        import trustrec_spark.numerics.top_n  # noqa: F401 (loads the BLAS that it multiplies with)
 
         yield pd.DataFrame({"threads": [pool["num_threads"] for pool in threadpool_info()]})
 

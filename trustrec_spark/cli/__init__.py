@@ -1,7 +1,7 @@
 """The command line: arguments and exit codes, nothing else.
 
 Each command is the function `command` of the module of its name. Those modules import Spark and
-the pipeline inside the function, so that `--help` answers at once.
+the job inside the function, so that `--help` answers at once.
 """
 
 import sys

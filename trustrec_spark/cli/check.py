@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 @click.option("--as-of", metavar="TIME", help="Use only the rows up to this date or time.")
 def command(config: "Config", as_of: str | None) -> None:
     """Validate the config and its inputs, without training."""
+    from trustrec_spark.cli.session import spark_session
     from trustrec_spark.inputs.describe import describe
     from trustrec_spark.inputs.load import load_inputs
-    from trustrec_spark.pipeline.session import spark_session
 
     with spark_session(config) as spark, load_inputs(spark, config, as_of) as inputs:
         for label, text in describe(inputs):

@@ -14,12 +14,12 @@ from trustrec_spark.cli.output import echo
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default="trustrec-demo")
 def command(folder: Path) -> None:
     """Run the whole job on synthetic data, in FOLDER (./trustrec-demo)."""
+    from trustrec_spark.cli.session import spark_session
     from trustrec_spark.config.loading import load_config
-    from trustrec_spark.pipeline.demo import write_demo
-    from trustrec_spark.pipeline.reporting import report
-    from trustrec_spark.pipeline.run import run
-    from trustrec_spark.pipeline.session import spark_session
-    from trustrec_spark.pipeline.summary import sample_lines, summary
+    from trustrec_spark.job.run import run
+    from trustrec_spark.job.summary import sample_lines, summary
+    from trustrec_spark.tools.demo import write_demo
+    from trustrec_spark.tools.reporting import report
 
     path = write_demo(folder)
     echo(f"Wrote a synthetic catalogue of web services to {folder}. None of it is real.")

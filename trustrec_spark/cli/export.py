@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--run-id", help="A kept run other than the published one, such as a rejected run.")
 def command(config: "Config", table: str, file: Path, run_id: str | None) -> None:
     """Write a published TABLE to one .csv or .parquet FILE."""
-    from trustrec_spark.pipeline.session import spark_session
+    from trustrec_spark.cli.session import spark_session
     from trustrec_spark.warehouse.export import export, require_export_target
     from trustrec_spark.warehouse.warehouse import Warehouse
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 @click.option("--run-id", metavar="ID", help="A kept run, in place of the published one.")
 def command(config: Config, output: Path, run_id: str | None) -> None:
     """Write an HTML page about the published run and the latest study."""
-    from trustrec_spark.pipeline.reporting import report
-    from trustrec_spark.pipeline.session import spark_session
+    from trustrec_spark.cli.session import spark_session
+    from trustrec_spark.tools.reporting import report
 
     with spark_session(config) as spark:
         report(spark, config, run_id).save(output)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 @click.option("--to", "run_id", metavar="RUN_ID", help="Any kept run that was once published.")
 def command(config: "Config", run_id: str | None) -> None:
     """Show readers the previous published run again."""
-    from trustrec_spark.pipeline.session import spark_session
+    from trustrec_spark.cli.session import spark_session
     from trustrec_spark.warehouse.warehouse import Warehouse
 
     with spark_session(config) as spark:

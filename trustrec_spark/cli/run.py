@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 @click.option("--as-of", metavar="TIME", help="Use only rows up to this ISO date or time.")
 def command(config: Config, force: bool, run_id: str | None, as_of: str | None) -> None:
     """Train, evaluate and publish the lists."""
-    from trustrec_spark.pipeline.run import run
-    from trustrec_spark.pipeline.session import spark_session
-    from trustrec_spark.pipeline.summary import summary
+    from trustrec_spark.cli.session import spark_session
+    from trustrec_spark.job.run import run
+    from trustrec_spark.job.summary import summary
 
     with spark_session(config) as spark:
         result = run(spark, config, run_id=run_id, force=force, as_of=as_of)

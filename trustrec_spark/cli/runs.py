@@ -45,7 +45,7 @@ def command(config: "Config", last: int, as_json: bool) -> None:
 
 
 def _read_log(config: "Config") -> "Log":
-    from trustrec_spark.pipeline.session import spark_session
+    from trustrec_spark.cli.session import spark_session
     from trustrec_spark.warehouse.folder import read_log
     from trustrec_spark.warehouse.warehouse import Warehouse
 

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 @click.option("--user", required=True, metavar="ID", help="The user's id.")
 def command(config: Config, user: str) -> None:
     """Print a user's history, list and reasons."""
-    from trustrec_spark.pipeline.session import spark_session
-    from trustrec_spark.pipeline.show import show
+    from trustrec_spark.cli.session import spark_session
+    from trustrec_spark.tools.show import show
 
     with spark_session(config) as spark:
         echo(show(spark, config, user))

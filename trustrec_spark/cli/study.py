@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 @with_config
 def command(config: Config) -> None:
     """Compare five models over training ratios, and search λ × λ_t."""
-    from trustrec_spark.pipeline.session import spark_session
-    from trustrec_spark.pipeline.study import study
+    from trustrec_spark.cli.session import spark_session
+    from trustrec_spark.tools.study import study
 
     with spark_session(config) as spark:
         results = study(spark, config)

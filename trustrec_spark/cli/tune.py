@@ -18,9 +18,9 @@ if TYPE_CHECKING:
 @click.option("--overwrite", is_flag=True, help="Replace the output file if it exists.")
 def command(config: Config, output: Path, overwrite: bool) -> None:
     """Search for better model settings, and write a config with them."""
+    from trustrec_spark.cli.session import spark_session
     from trustrec_spark.config.loading import dump_config
-    from trustrec_spark.pipeline.session import spark_session
-    from trustrec_spark.pipeline.tune import tune
+    from trustrec_spark.tools.tune import tune
 
     if output.exists() and not overwrite:
         raise click.UsageError(f"{output} exists. Name another with -o, or add --overwrite.")

@@ -4,6 +4,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, SecretStr, model_validator
 
+from trustrec_spark.config.parameters import (
+    BlockParameters,
+    NeighbourParameters,
+    TrustSVDParameters,
+    WeightedRatingsConfig,
+    WSRecParameters,
+)
 from trustrec_spark.config.section import Location, Section, key
 from trustrec_spark.config.sources import (
     EventsSource,
@@ -18,13 +25,6 @@ ModelName = Literal["trustsvd", "weighted_rating", "most_popular", "upcc", "ipcc
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-class WeightedRatingsConfig(Section):
-    """How far an item's mean rating is pulled towards the mean of all items."""
-
-    quantile: float = key(0.9, "`m` is this quantile of the items' vote counts.", ge=0, le=1)
-    min_votes: float | None = key(None, "`m` itself, in place of `quantile`.", ge=0)
-
-
 class PseudoRatingsConfig(Section):
     """How events become ratings."""
 
@@ -37,24 +37,24 @@ class PseudoRatingsConfig(Section):
     )
 
 
-class ModelConfig(Section):
-    """The model that is published. Keys left out adapt to the data."""
-
+class _JobParameters(Section):
     name: ModelName = key("trustsvd", "Which model.")
-    objective: Literal["rating", "ranking", "both"] = key("both", "What TrustSVD is fitted for.")
-    rank: int | None = key(None, "Number of factors.", ge=1)
-    max_iter: int | None = key(None, "Most rounds of training.", ge=1)
-    reg_param: float | None = key(None, "λ, the L2 penalty.", ge=0)
-    trust_reg_param: float | None = key(None, "λ_t, the weight of the trust-matrix term.", ge=0)
-    step_size: float | None = key(None, "Size of a training step.", gt=0)
-    num_user_blocks: int | None = key(None, "Number of user blocks.", ge=1)
-    seed: int = key(0, "Seed of training.")
     warm_start: bool = key(True, "Start from the last published run's model.")
     cold_start_every: int = key(
         14, "Every so many runs start cold, so that training chooses its settings anew.", ge=1
     )
-    neighbours: int = key(10, "K, for UPCC, IPCC and WSRec.", ge=1)
-    blend: float = key(0.5, "WSRec's λ: the share of UPCC.", ge=0, le=1)
+
+
+class ModelConfig(
+    WSRecParameters, NeighbourParameters, BlockParameters, TrustSVDParameters, _JobParameters
+):
+    """The model that is published. Keys left out adapt to the data."""
+
+    @model_validator(mode="after")
+    def _trains(self) -> Self:
+        if not self.max_iter:
+            raise ValueError("`max_iter` must be at least 1")
+        return self
 
 
 class EvaluationConfig(Section):

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, SecretStr, StrictInt, model_validator
 
+from trustrec_spark.config.parameters import ValueParameters
 from trustrec_spark.config.section import Location, Section, key
 
 Format = Literal["csv", "json", "parquet", "orc", "delta"]
@@ -93,26 +94,12 @@ class TaggedSource(Source):
     )
 
 
-class RatingsSource(Source):
-    """Explicit ratings, on any scale."""
+class RatingsSource(ValueParameters, Source):
+    """Ratings, counts or likes, on any scale. See [Kind and scale](inputs.md#kind-and-scale)."""
 
     required = ("user", "item", "rating")
     optional = _DATE
     then_by_position = ("timestamp",)
-
-    kind: Literal["ratings", "counts", "likes"] | None = key(
-        None, "What the values are. By default inferred; see [Inputs](inputs.md#kind-and-scale)."
-    )
-    scale: list[float] | None = key(
-        None, "The lowest and highest real value, such as `[1, 5]`. By default inferred."
-    )
-    unrated: list[float] = key([], 'Values that mean "not rated", such as `[-1]`.')
-
-    @model_validator(mode="after")
-    def _scale_ascends(self) -> Self:
-        if self.scale is not None and not (len(self.scale) == 2 and self.scale[0] < self.scale[1]):
-            raise ValueError("`scale` takes the lowest value, then the highest")
-        return self
 
 
 class EventsSource(TaggedSource):

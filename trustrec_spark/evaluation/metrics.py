@@ -7,15 +7,22 @@ from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from scipy.special import stdtrit
 
 from trustrec_spark.columns import column, require_columns
-from trustrec_spark.engine.platform import cached
+from trustrec_spark.data.inference import ValueRule
+from trustrec_spark.distributed.platform import cached
 from trustrec_spark.errors import ConfigError, InputError
-from trustrec_spark.evaluation.per_user import SEGMENTS, Outputs, Term, per_user, terms
-from trustrec_spark.kernels.inference import ValueRule
+from trustrec_spark.evaluation.per_user import (
+    SEGMENTS,
+    Outputs,
+    Term,
+    errors_per_user,
+    per_user,
+    terms,
+)
 from trustrec_spark.preferences.strays import histogram
 from trustrec_spark.preferences.values import finite
 
@@ -157,6 +164,20 @@ def compare(
     )
 
 
+def rating_errors(predictions: DataFrame) -> list[Metric]:
+    """`rmse` and `mae` of many models in one pass, from rows of model, user, rating, prediction.
+
+    `model` is a number, which comes back as text.
+    """
+    users = errors_per_user(predictions, "model").toDF("model", "user", "errors_0")
+    named = [("", term) for term in terms(0, Outputs(predictions), k=1)]
+    return [
+        row._replace(model=str(model))
+        for term, model, moments in _moments(users, named, by="model")
+        for row in _ratios(named, {(term, "all"): np.array(moments)}, {})
+    ]
+
+
 def find(rows: Sequence[Metric], model: str, metric: str, segment: str = "all") -> Metric | None:
     return next((row for row in rows if row[:3] == (model, segment, metric)), None)
 
@@ -165,19 +186,24 @@ def metrics_frame(spark: SparkSession, rows: Sequence[Metric]) -> DataFrame:
     return spark.createDataFrame(rows, _SCHEMA).coalesce(1)
 
 
-def _sums(users: DataFrame, named: Sequence[tuple[str, Term]]) -> dict[tuple[int, str], np.ndarray]:
-    """For each term and segment: the users, Σx, Σw, Σx², Σxw and Σw² of amount x and weight w."""
+def _moments(users: DataFrame, named: Sequence[tuple[str, Term]], by: str) -> list[Row]:
+    """For each term and group: the users, Σx, Σw, Σx², Σxw and Σw² of amount x and weight w."""
     pairs = ", ".join(f"struct(double({t.amount}) AS x, double({t.weight}) AS w)" for _, t in named)
     moments = "array(count(*), sum(x), sum(w), sum(x * x), sum(x * w), sum(w * w))"
-    by_segment = (
-        users.selectExpr("segment", f"posexplode(array({pairs})) AS (term, pair)")
-        .selectExpr("term", "segment", "pair.*")
+    return sorted(
+        users.selectExpr(by, f"posexplode(array({pairs})) AS (term, pair)")
+        .selectExpr("term", by, "pair.*")
         .where("w > 0")
-        .groupBy("term", "segment")
+        .groupBy("term", by)
         .agg(F.expr(moments))
+        .collect()
     )
+
+
+def _sums(users: DataFrame, named: Sequence[tuple[str, Term]]) -> dict[tuple[int, str], np.ndarray]:
+    """The moments by term and segment."""
     sums: dict[tuple[int, str], np.ndarray] = defaultdict(lambda: np.zeros(6))
-    for term, segment, values in sorted(by_segment.collect()):
+    for term, segment, values in _moments(users, named, by="segment"):
         for name in {SEGMENTS[segment], "all"}:
             sums[term, name] += values
     return sums

@@ -45,7 +45,7 @@ def per_user(
     columns = [f"{segment} AS segment", "size(truth) AS relevant"]
     for m, outputs in enumerate(models):
         if outputs.predictions is not None:
-            errors = _errors(outputs.predictions).toDF("user", f"errors_{m}")
+            errors = errors_per_user(outputs.predictions).toDF("user", f"errors_{m}")
             users = users.join(errors, "user", "left")
             columns.append(f"errors_{m}")
         if outputs.lists is not None:
@@ -91,11 +91,11 @@ def _gain(ranks: str) -> str:
     return f"aggregate({ranks}, 0D, (sum, rank) -> sum + 1 / log2(rank + 1))"
 
 
-def _errors(predictions: DataFrame) -> DataFrame:
+def errors_per_user(predictions: DataFrame, *by: str) -> DataFrame:
     # A null becomes NaN, which spoils the sum and is refused, where a null would be skipped.
     error = "coalesce(double(prediction) - double(rating), double('NaN'))"
     fallback = "int(fallback)" if "fallback" in predictions.columns else "0"
-    return predictions.groupBy("user").agg(
+    return predictions.groupBy(*by, "user").agg(
         F.expr(
             f"struct(sum({error} * {error}) AS squared, sum(abs({error})) AS absolute, "
             f"sum({fallback}) AS fallbacks, count(*) AS count)"

@@ -11,13 +11,13 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from trustrec_spark.blocks.validity import real_ratings
 from trustrec_spark.config.sources import RatingsSource
-from trustrec_spark.engine.dataset import real_ratings
+from trustrec_spark.data.inference import ValueRule
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs import ids, numbers, times
 from trustrec_spark.inputs.raw import BAD_JSON, EXTRA_FIELDS, MISFIT, OTHER_HEADER, Raw
 from trustrec_spark.inputs.snapshot import Snapshot, checksum, held
-from trustrec_spark.kernels.inference import ValueRule
 from trustrec_spark.preferences.pseudo import event_strength
 from trustrec_spark.preferences.strays import histogram
 from trustrec_spark.preferences.values import tag_list
@@ -75,11 +75,7 @@ def clean(
         rows = held(rows, cleanup)
     value_rule, threshold = ValueRule(), -math.inf
     if isinstance(source := raw.source, RatingsSource):
-        declared = ValueRule(
-            source.kind,
-            (source.scale[0], source.scale[1]) if source.scale else None,
-            tuple(source.unrated),
-        )
+        declared = ValueRule.declared(source.kind, source.scale, source.unrated)
         value_rule, threshold = _inferred(declared, rows)
         on_values = _value_rules(value_rule)
         rows, judged = (_judged(each, on_values, F.col("reason")) for each in (rows, judged))

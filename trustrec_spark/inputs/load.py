@@ -15,16 +15,17 @@ from pyspark.sql import types as T
 
 from trustrec_spark.config.schema import Config
 from trustrec_spark.config.sources import Source
-from trustrec_spark.engine.platform import cached
+from trustrec_spark.data.inference import ValueRule
+from trustrec_spark.data.scale import RATINGS
+from trustrec_spark.distributed.platform import cached
 from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.inputs import ids, trust
 from trustrec_spark.inputs.cleaning import AFTER_AS_OF, Cleaned, ask_questions, clean
 from trustrec_spark.inputs.raw import Raw
 from trustrec_spark.inputs.reading import explained, read
-from trustrec_spark.inputs.repeated import repeated_pairs, resolve
+from trustrec_spark.inputs.repeated import count_repeats
 from trustrec_spark.inputs.snapshot import Snapshot, held, is_read_failure, resolved
-from trustrec_spark.kernels.inference import ValueRule
-from trustrec_spark.kernels.scale import RATINGS
+from trustrec_spark.preferences.repeats import latest_ratings
 from trustrec_spark.preferences.strays import histogram
 
 _FEEDBACK = ("ratings", "events")
@@ -54,7 +55,6 @@ class Inputs:
     rating_rule: ValueRule = field(default_factory=ValueRule)  # with the kind of feedback
     threshold: float = -math.inf  # only a rating above this shows interest
     time_range: tuple[float, float] | None = None  # of ratings and events, in epoch seconds
-    repeated: DataFrame | None = None  # hashes of the pairs that are rated more than once
     dated_edges: DataFrame | None = None  # the rows of `trust` before merging, if they have times
     mutual: bool = False
     snapshots: list[Snapshot] = field(default_factory=list)
@@ -73,10 +73,7 @@ class Inputs:
 
     def latest_ratings(self, ratings: DataFrame) -> DataFrame:
         """One row per pair. Call it after a split, so that no held-out row hides a training one."""
-        count = self.counts.get("ratings.repeated_pairs")
-        if not count or self.repeated is None:
-            return ratings
-        return resolve(ratings, self.repeated, count)
+        return latest_ratings(ratings) if self.counts.get("ratings.repeated_pairs") else ratings
 
     def pairs(self) -> DataFrame:
         """`user, item` of every rating and event."""
@@ -195,8 +192,7 @@ def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup:
             f"{cleaned.value_rule.kind} from {low:g} to {high:g} "
             f"({'declared' if declared else 'inferred'})"
         )
-        inputs.repeated = cleanup.enter_context(cached(repeated_pairs(frame, cleaned.rows)))
-        inputs.counts["ratings.repeated_pairs"] = inputs.repeated.count()
+        inputs.counts["ratings.repeated_pairs"] = count_repeats(frame, cleaned.rows)
     elif name == "items":
         if "mean_rating" in frame.columns:
             frame = _without_stray_means(frame, inputs)

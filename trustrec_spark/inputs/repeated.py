@@ -1,4 +1,4 @@
-"""Finding the few pairs that are rated twice, without shuffling all the ratings for their sake."""
+"""Counting the pairs that are rated twice, so that data without any needs no merging."""
 
 from collections.abc import Iterable, Iterator
 
@@ -7,15 +7,13 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.engine.platform import map_batches
-from trustrec_spark.preferences.repeats import latest_ratings
+from trustrec_spark.distributed.platform import map_batches
 
 _BUCKET_ROWS = 2_000_000
-_MOST_BROADCAST = 2_000_000
 
 
-def repeated_pairs(ratings: DataFrame, rows: int) -> DataFrame:
-    """`pair`, a 64-bit hash of (user, item), once for each row that repeats an earlier one.
+def count_repeats(ratings: DataFrame, rows: int) -> int:
+    """How many of the rows repeat an earlier one's (user, item), judged by 64-bit hashes.
 
     The hashes travel as a few sorted arrays, which takes half the time of Spark's `distinct`. Two
     pairs with one hash would add 1 to the count, and change no rating.
@@ -34,20 +32,11 @@ def repeated_pairs(ratings: DataFrame, rows: int) -> DataFrame:
     def repeats(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         parts = (part.as_py() for batch in batches for part in batch[1])
         hashes = sorted_whole(np.frombuffer(part, np.int64) for part in parts)
-        yield pa.RecordBatch.from_pydict({"pair": hashes[1:][hashes[1:] == hashes[:-1]]})
+        yield pa.RecordBatch.from_pydict({"repeats": [np.count_nonzero(hashes[1:] == hashes[:-1])]})
 
     pairs = ratings.select(F.xxhash64("user", "item").alias("pair"))
     if buckets == 1:  # too few to repay the start of Python workers
-        surplus = F.array_repeat("pair", F.col("count").cast("int") - 1)
-        return pairs.groupBy("pair").count().select(F.explode(surplus).alias("pair"))
+        return rows - pairs.distinct().count()
     scattered = map_batches(pairs, scatter, "bucket long, hashes binary")
-    return map_batches(scattered.repartition(buckets, "bucket"), repeats, "pair long")
-
-
-def resolve(ratings: DataFrame, repeated: DataFrame, count: int) -> DataFrame:
-    """`latest_ratings`, shuffling only the rows of repeated pairs."""
-    if count > _MOST_BROADCAST:
-        return latest_ratings(ratings)
-    known, same = F.broadcast(repeated), F.xxhash64("user", "item") == F.col("pair")
-    latest = latest_ratings(ratings.join(known, same, "left_semi"))
-    return ratings.join(known, same, "left_anti").select(*latest.columns).union(latest)
+    counts = map_batches(scattered.repartition(buckets, "bucket"), repeats, "repeats long")
+    return sum(row.repeats for row in counts.collect())

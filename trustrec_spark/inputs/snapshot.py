@@ -10,7 +10,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.engine.platform import cached, is_connect
+from trustrec_spark.distributed.platform import cached, is_connect
 from trustrec_spark.errors import InputError
 
 _READ_FAILURES = ("FAILED_READ_FILE", "FileNotFoundException", "NotFoundException", "while reading")

@@ -7,7 +7,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark.columns import name_parts, quoted
-from trustrec_spark.engine.platform import is_connect
+from trustrec_spark.distributed.platform import is_connect
 from trustrec_spark.inputs.files import refuse_empty_parts
 from trustrec_spark.inputs.listing import Listing, escaped
 

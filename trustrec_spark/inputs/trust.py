@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.engine.platform import cached
+from trustrec_spark.distributed.platform import cached
 from trustrec_spark.errors import InputError
 from trustrec_spark.inputs.names import listed
 

@@ -1,30 +1,33 @@
 """What all fitted models share: ids, seen items, the fallback, folding in and storage."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from pyspark.ml import Model
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DoubleType, FloatType, LongType, StructField, StructType
 
+from trustrec_spark.blocks.dataset import PackedRatings, packed
+from trustrec_spark.blocks.id_types import as_id, inner_type, wider
 from trustrec_spark.columns import column, quoted, type_of
-from trustrec_spark.engine import item_lists, transport
-from trustrec_spark.engine.dataset import PackedRatings, Source, packed
-from trustrec_spark.engine.ids import as_id, inner_type, wider
-from trustrec_spark.engine.lists import Request, top_lists
-from trustrec_spark.engine.predictions import predictions
-from trustrec_spark.engine.scoring import Scorer
-from trustrec_spark.engine.training import Round
-from trustrec_spark.errors import InputError
-from trustrec_spark.kernels.inference import LARGEST, ValueRule
+from trustrec_spark.data.inference import LARGEST, ValueRule
+from trustrec_spark.distributed import transport
+from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.models import popularity
 from trustrec_spark.models.candidates import Candidates
-from trustrec_spark.models.params import RecommenderParams, checked, one_of, whole
-from trustrec_spark.models.sources import merged_source, source_of
+from trustrec_spark.models.params import RecommenderParams, list_length
+from trustrec_spark.models.sources import merged_rows, stored_rows, training_rows
 from trustrec_spark.models.storage import Storable
+from trustrec_spark.numerics.ids import array_of
+from trustrec_spark.ranking import item_lists
+from trustrec_spark.ranking.lists import Request, top_lists
+from trustrec_spark.ranking.predictions import predictions
+from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.trustsvd.training import Round
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         """Scores for users of whom nothing is known."""
         if self.setting("fallback") == "weighted_rating":
             return self._best_weighted()
-        return popularity.popular_and_liked(self._data.profile)
+        return popularity.popular_and_liked(self._data.statistics)
 
     def _on(self, data: PackedRatings) -> Any:
         """This model, serving other data without training."""
@@ -68,11 +71,17 @@ class RecommenderModel(RecommenderParams, Storable, Model):
 
     @property
     def summary(self) -> Summary:
-        profile = self._data.profile
+        statistics = self._data.statistics
         return Summary(
-            *(profile.users, len(profile.votes), profile.ratings, profile.repeats, profile.edges),
-            kind=profile.scale.kind,
-            scale=(profile.scale.low, profile.scale.high),
+            *(
+                statistics.users,
+                int(np.count_nonzero(statistics.votes)),
+                statistics.ratings,
+                statistics.repeats,
+                statistics.edges,
+            ),
+            kind=statistics.scale.kind,
+            scale=(statistics.scale.low, statistics.scale.high),
             set_aside=self._data.set_aside,
         )
 
@@ -84,10 +93,13 @@ class RecommenderModel(RecommenderParams, Storable, Model):
             item="item", votes=LongType(), mean_rating=DoubleType(), weighted_rating=DoubleType()
         )
         table = pa.table(
-            [data.item_ids, data.profile.votes, data.profile.item_means, weighted],
+            [data.catalog.ids, data.statistics.votes, data.statistics.item_means, weighted],
             names=schema.names,
         )
-        return data.with_outer_ids(transport.frame_from(data.spark, table, schema), items=["item"])
+        return data.with_outer_ids(
+            transport.frame_from(data.spark, table.filter(data.statistics.votes > 0), schema),
+            items=["item"],
+        )
 
     def predict(self, pairs: DataFrame) -> DataFrame:
         """Like `transform`, and adds `fallback`: true where the user or the item had no ratings."""
@@ -103,8 +115,8 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         user = as_id(pairs, self.setting("userCol"), "pairs", data.user_type)
         item = as_id(pairs, self.setting("itemCol"), "pairs", data.item_type)
         rows = pairs.select(user, item, "*").toDF("user", "item", *places)
-        result = predictions(data, self._predictor(), data.bounds, rows)
-        return result.select(*places, *["prediction", "fallback"][: len(added)]).toDF(
+        result = predictions(data, [self._predictor()], rows)
+        return result.select(*places, *["prediction_0", "fallback"][: len(added)]).toDF(
             *pairs.columns, *added
         )
 
@@ -132,7 +144,8 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         `reasons="counts"` adds reason_items, trust_share and trusted_count. `"names"` also adds
         reason_users, which reveals what those people did.
         """
-        checked("reasons", reasons, one_of(None, "counts", "names"))
+        if reasons not in (None, "counts", "names"):
+            raise ConfigError(f'reasons must be None, "counts" or "names", not {reasons!r}.')
         found = self._lists(
             n,
             users,
@@ -168,8 +181,8 @@ class RecommenderModel(RecommenderParams, Storable, Model):
 
     def foldIn(self, new_rows: DataFrame, trust: DataFrame | None = None) -> Any:
         """A model that also serves these ratings and edges, without training. New rows win."""
-        added = source_of(self, new_rows, trust, like=self._data)
-        with packed(merged_source(self._data, added), self.setting("numUserBlocks")) as data:
+        added = training_rows(self, new_rows, trust, like=self._data)
+        with packed(merged_rows(self._data, added), self.setting("numUserBlocks")) as data:
             return self._on(data)
 
     def _lists(
@@ -177,10 +190,10 @@ class RecommenderModel(RecommenderParams, Storable, Model):
     ) -> DataFrame:
         data, candidates = self._data, candidates or Candidates()
         user_column, item_column = self.setting("userCol"), self.setting("itemCol")
-        n = min(checked("The length of a list", n, whole(1)), len(data.item_ids))
+        n = min(list_length(n), len(data.catalog))
         rules = candidates.rules(data, item_column)
         request = Request(
-            n, self._ranker(), self._fallback(), rules, data.item_ids, users is None, **extras
+            n, self._ranker(), self._fallback(), rules, data.catalog.ids, users is None, **extras
         )
         queries, user_type = candidates.excluded(data, user_column, item_column), data.user_type
         if users is not None:
@@ -206,10 +219,10 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         data, candidates = self._data, candidates or Candidates()
         user_column, item_column = self.setting("userCol"), self.setting("itemCol")
         ids, item_type = self._item_subset(items)
-        chosen = transport.places_of(ids, data.item_ids)
+        chosen = data.catalog.places(ids)
         chosen = chosen[(chosen >= 0) & candidates.rules(data, item_column).allowed[chosen]]  # type: ignore[index]
         excluded = candidates.excluded(data, user_column, item_column)
-        n = checked("The length of a list", n, whole(1))
+        n = list_length(n)
         best = item_lists.best_users(data, self._ranker(), n, chosen, candidates.keepSeen, excluded)
         ordered = F.array_sort(
             F.collect_list(F.struct("rank", F.struct("user", "score").alias("entry")))
@@ -226,30 +239,30 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         """The distinct ids asked for, and a type that holds them."""
         data, name = self._data, self.setting("itemCol")
         if items is None:
-            return data.item_ids, data.item_type
+            return data.catalog.ids, data.item_type
         item_type = wider(data.item_type, type_of(items, name, "items"))
         rows = transport.collect_table(
             items.select(as_id(items, name, "items", item_type).alias("item")).dropna().distinct()
         )
-        return (data.item_ids[:0] if rows is None else transport.array_of(rows, "item")), item_type
+        return (data.catalog.ids[:0] if rows is None else array_of(rows, "item")), item_type
 
     def _best_weighted(self) -> Any:
         return popularity.best_weighted(
-            self._data.profile, self.setting("quantile"), self.setting("minVotes")
+            self._data.statistics, self.setting("quantile"), self.setting("minVotes")
         )
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
-        data = self._data
+        data, scale = self._data, self._data.statistics.scale
         facts = {
-            "low": data.profile.scale.low,
-            "high": data.profile.scale.high,
+            "low": scale.low,
+            "high": scale.high,
             "interactions_only": data.interactions_only,
             "kind": data.rule.kind,
             "real": data.rule.real,
         }
-        return facts, {"ratings": data.ratings()} | (
-            {"trust": data.edges()} if data.profile.edges else {}
-        )
+        edges = data.edges() if data.statistics.edges else None
+        tables = {"ratings": data.ratings(), "trust": edges, "items": data.items()}
+        return facts, {name: table for name, table in tables.items() if table is not None}
 
     @classmethod
     def _restored(
@@ -259,20 +272,20 @@ class RecommenderModel(RecommenderParams, Storable, Model):
 
     @staticmethod
     def _restored_data(
-        params: dict[str, Any], facts: dict[str, Any], tables: dict[str, DataFrame]
+        params: dict[str, Any],
+        facts: dict[str, Any],
+        tables: dict[str, DataFrame],
+        keep_times: bool = False,
     ) -> PackedRatings:
-        source: Source = source_of(RecommenderParams(), tables["ratings"], tables.get("trust"))
-        scale, bounds = params.get("ratingScale"), (facts["low"], facts["high"])
         # Format 1 has no kind, and kept every value.
-        rule = ValueRule(
-            facts.get("kind"),
-            scale and tuple(scale),
-            real=tuple(facts.get("real", (-LARGEST, LARGEST))),
+        rule = ValueRule.declared(facts.get("kind"), params.get("ratingScale"), ())
+        rows = stored_rows(tables["ratings"], tables.get("trust"), tables.get("items"))._replace(
+            interactions_only=facts["interactions_only"],
+            rule=replace(rule, real=tuple(facts.get("real", (-LARGEST, LARGEST)))),
+            keep_times=keep_times,
+            exact_bounds=(facts["low"], facts["high"]),
         )
-        source = source._replace(
-            interactions_only=facts["interactions_only"], rule=rule, exact_bounds=bounds
-        )
-        with packed(source, params.get("numUserBlocks")) as data:
+        with packed(rows, params.get("numUserBlocks")) as data:
             return data
 
 

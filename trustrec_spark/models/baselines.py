@@ -1,10 +1,10 @@
 """The lists to beat: the best rated and the most popular items that a user has not seen."""
 
-from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.scoring import Scorer
+from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.models import popularity
 from trustrec_spark.models.base import RecommenderModel
 from trustrec_spark.models.estimator import Recommender
+from trustrec_spark.ranking.scorer import Scorer
 
 
 class WeightedRatingModel(RecommenderModel):
@@ -21,7 +21,7 @@ class WeightedRating(Recommender):
 
 class MostPopularModel(RecommenderModel):
     def _predictor(self) -> Scorer:
-        return popularity.most_popular(self._data.profile)
+        return popularity.most_popular(self._data.statistics)
 
     def _fallback(self) -> Scorer:
         return self._predictor() if self.setting("fallback") == "popular" else super()._fallback()

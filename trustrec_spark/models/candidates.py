@@ -7,13 +7,14 @@ import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.blocks.id_types import as_id
 from trustrec_spark.columns import require_columns
-from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.ids import as_id
-from trustrec_spark.engine.lists import Rules
-from trustrec_spark.engine.transport import array_of, collect_table, places_of
+from trustrec_spark.distributed.transport import collect_table
 from trustrec_spark.errors import ConfigError, InputError
-from trustrec_spark.models.params import checked, whole
+from trustrec_spark.models.params import list_length
+from trustrec_spark.numerics.ids import array_of
+from trustrec_spark.ranking.lists import Rules
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Candidates:
         if (self.categories is None) != (self.maxPerCategory is None):
             raise ConfigError("Give `categories` and `maxPerCategory` together.")
         if self.maxPerCategory is not None:
-            checked("maxPerCategory", self.maxPerCategory, whole(1))
+            list_length(self.maxPerCategory, "maxPerCategory")
 
     def rules(self, data: PackedRatings, item_column: str) -> Rules:
         """Read the frames about items, in one Spark job."""
@@ -59,10 +60,10 @@ class Candidates:
         rows = (
             collect_table(reduce(lambda one, other: one.union(other), frames)) if frames else None
         )
-        allowed = np.full(len(data.item_ids), self.allow is None)
-        groups = np.full(len(data.item_ids), -1)
+        allowed = np.full(len(data.catalog), self.allow is None)
+        groups = np.full(len(data.catalog), -1)
         if rows is not None:
-            items, names = places_of(rows["item"], data.item_ids), np.asarray(rows["frame"])
+            items, names = data.catalog.places(rows["item"]), np.asarray(rows["frame"])
             allowed[items[(items >= 0) & (names == "allow")]] = True
             allowed[items[(items >= 0) & (names == "block")]] = False
             codes = np.asarray(array_of(rows, "category").dictionary_encode().indices.fill_null(-1))
@@ -70,7 +71,7 @@ class Candidates:
             groups[items] = codes
             if len(torn := items[groups[items] != codes]):
                 raise InputError(
-                    f"Item {data.item_ids[torn[0]].as_py()!r} has several categories. "
+                    f"Item {data.catalog.ids[torn[0]].as_py()!r} has several categories. "
                     "A cap needs one for each item."
                 )
         return Rules(allowed, groups, self.maxPerCategory, self.keepSeen)

@@ -10,16 +10,19 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from trustrec_spark.engine import transport
-from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.data.scale import COUNTS, LIKES, RATINGS, Scale
+from trustrec_spark.distributed import transport
 from trustrec_spark.errors import InputError
-from trustrec_spark.kernels.factors import Factors
-from trustrec_spark.kernels.ranking import RankingFactors
-from trustrec_spark.kernels.rating import RatingFactors
-from trustrec_spark.kernels.scale import COUNTS, LIKES, RATINGS, Scale
+from trustrec_spark.numerics.ids import array_of, places_of
+from trustrec_spark.ranking.blend import BlendWeights
+from trustrec_spark.trustsvd.factors import Factors
+from trustrec_spark.trustsvd.ranking import RankingFactors
+from trustrec_spark.trustsvd.starts import factors_class
+from trustrec_spark.trustsvd.training import fold_in_items
 
 FORMAT = 2
-OBJECTIVES: dict[str, Any] = {kind.name: kind for kind in (RatingFactors, RankingFactors)}
+_TERMS_OF_FORMAT_1 = ("factors", "tilt", "popularity", "trust_factors", "friends")
 _PART_BYTES = 4 << 20
 
 
@@ -28,26 +31,35 @@ class Checkpoint:
     item_ids: pa.Array
     trustee_ids: pa.Array
     factors: dict[str, Factors]  # by objective
+    weights: BlendWeights  # empty where they were not learned
 
     def moved_to(self, data: PackedRatings, trustee_ids: pa.Array) -> "Checkpoint":
         """With rows for the data's items and those trustees; new ones start from the prior."""
         items, trustees = (
-            _places(data.item_ids, self.item_ids),
+            _places(data.catalog.ids, self.item_ids),
             _places(trustee_ids, self.trustee_ids),
         )
         moved = {
-            name: factors.moved(items, trustees, data.profile)
+            name: factors.moved(items, trustees, data.statistics)
             for name, factors in self.factors.items()
         }
-        return Checkpoint(data.item_ids, trustee_ids, moved)
+        return Checkpoint(data.catalog.ids, trustee_ids, moved, self.weights)
+
+    def serving(self, data: PackedRatings) -> "Checkpoint":
+        """For other data, without training. New items get ranking factors from their users."""
+        moved = self.moved_to(data, self.trustee_ids if len(self.trustee_ids) else data.trustee_ids)
+        ranking, new = moved.factors.get("ranking"), self.lacks(data)
+        if isinstance(ranking, RankingFactors) and new.any():
+            moved.factors["ranking"] = fold_in_items(data, ranking, moved.trustee_ids, new)
+        return moved
 
     def lacks(self, data: PackedRatings) -> np.ndarray:
         """Which of the data's items have no factors here."""
-        return _places(data.item_ids, self.item_ids) < 0
+        return _places(data.catalog.ids, self.item_ids) < 0
 
     def share_known(self, data: PackedRatings) -> float:
         """The share of the data's ratings whose item has factors here."""
-        return float(np.average(~self.lacks(data), weights=data.profile.votes))
+        return float(np.average(~self.lacks(data), weights=data.statistics.votes))
 
     def to_frame(self, spark: SparkSession) -> DataFrame:
         """name, part, data: small files cut into rows. They are JSON, .npy and Arrow streams."""
@@ -61,7 +73,9 @@ class Checkpoint:
                     files[f"{objective}.{name}"] = file.getvalue()
                 else:
                     settings[objective][name] = asdict(value) if name == "scale" else value
-        files["settings"] = json.dumps({"format": FORMAT, "objectives": settings}).encode()
+        files["settings"] = json.dumps(
+            {"format": FORMAT, "objectives": settings, "weights": self.weights}
+        ).encode()
         rows = [
             {
                 "name": name,
@@ -86,21 +100,33 @@ class Checkpoint:
         settings = json.loads(files["settings"])
         if settings["format"] > FORMAT:
             raise InputError("This checkpoint has a newer format. Upgrade trustrec to read it.")
-        factors = {}
+        factors, weights = (
+            {},
+            {name: tuple(pair) for name, pair in settings.get("weights", {}).items()},
+        )
         for objective, values in settings["objectives"].items():
             arrays = {
                 name.removeprefix(f"{objective}."): np.load(io.BytesIO(content), allow_pickle=False)
                 for name, content in files.items()
                 if name.startswith(f"{objective}.")
             }
-            factors[objective] = OBJECTIVES[objective](
-                **values | arrays | {"scale": _scale_of(**values["scale"])}
+            # Format 1 kept the blend by position, and Bayes's fields even with a `regParam`.
+            weights |= dict(
+                zip(
+                    _TERMS_OF_FORMAT_1,
+                    map(tuple, arrays.get("blend", np.zeros(0)).T.tolist()),
+                    strict=False,
+                )
             )
+            kind = factors_class(objective, values["penalty"])
+            stored = values | arrays | {"scale": _scale_of(**values["scale"])}
+            names = (each.name for each in fields(kind) if each.name != "velocities")
+            factors[objective] = kind(**{name: stored[name] for name in names})
         ids = (
-            transport.array_of(pa.ipc.open_stream(files[name]).read_all(), "id")
+            array_of(pa.ipc.open_stream(files[name]).read_all(), "id")
             for name in ("item_ids", "trustee_ids")
         )
-        return cls(next(ids), next(ids), factors)
+        return cls(next(ids), next(ids), factors, weights)
 
 
 def _scale_of(low: float, high: float, mean: float, deviation: float, **rest: Any) -> Scale:
@@ -115,7 +141,7 @@ def _scale_of(low: float, high: float, mean: float, deviation: float, **rest: An
 
 def _places(ids: pa.Array, among: pa.Array) -> np.ndarray:
     """Ids of another type are other ids."""
-    return transport.places_of(ids, among) if ids.type == among.type else np.full(len(ids), -1)
+    return places_of(ids, among) if ids.type == among.type else np.full(len(ids), -1)
 
 
 def _stream_of(ids: pa.Array) -> bytes:

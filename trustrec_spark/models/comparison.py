@@ -1,33 +1,28 @@
-"""Rating errors of several models at once, for studies that fit hundreds."""
+"""Predictions of several models at once, for studies that fit hundreds."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.ids import as_id
-from trustrec_spark.engine.predictions import error_sums
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.blocks.id_types import as_id
 from trustrec_spark.models.base import RecommenderModel
+from trustrec_spark.ranking.predictions import predictions
 
 
-class Errors(NamedTuple):
-    rmse: float
-    mae: float
-    pairs: int
-
-
-def rating_errors(
+def predictions_of(
     data: PackedRatings, models: Sequence[RecommenderModel], test: DataFrame
-) -> list[Errors]:
-    """For models fitted on `data`. The test rows reach the blocks once, not once per model."""
-    user, item = (
-        as_id(test, "user", "test rows", data.user_type),
-        as_id(test, "item", "test rows", data.item_type),
+) -> DataFrame:
+    """model (a position in `models`), user, rating, prediction, for models fitted on `data`.
+
+    The test rows reach the blocks once, not once for each model.
+    """
+    user = as_id(test, "user", "test rows", data.user_type).alias("user")
+    item = as_id(test, "item", "test rows", data.item_type).alias("item")
+    rows = test.select(user, item, user.alias("rater"), "rating")
+    found = predictions(data, [model._predictor() for model in models], rows)
+    each = F.array(*(f"prediction_{place}" for place in range(len(models))))
+    return found.select(
+        F.col("rater").alias("user"), "rating", F.posexplode(each).alias("model", "prediction")
     )
-    rows = test.select(user.alias("user"), item.alias("item"), "rating")
-    totals = error_sums(data, [model._predictor() for model in models], rows)
-    return [
-        Errors((squared / n) ** 0.5, absolute / n, int(n))
-        for squared, absolute, n in totals.tolist()
-    ]

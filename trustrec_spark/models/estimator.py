@@ -9,25 +9,40 @@ from typing import Any
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
-from trustrec_spark.engine.dataset import PackedRatings
+from trustrec_spark.blocks.dataset import PackedRatings, packed
 from trustrec_spark.models.params import RecommenderParams
-from trustrec_spark.models.sources import packed_source, source_of
+from trustrec_spark.models.sources import training_rows
 from trustrec_spark.models.storage import Storable
 
-_SHAPE_THE_BLOCKS = {"userCol", "itemCol", "ratingCol", "numUserBlocks"}
-_SHAPE_THE_BLOCKS |= {"ratingKind", "ratingScale", "unrated"}
+_SHAPE_THE_BLOCKS = {
+    "userCol",
+    "itemCol",
+    "ratingCol",
+    "numUserBlocks",
+    "ratingKind",
+    "ratingScale",
+    "unrated",
+}
 
 
 class Recommender(RecommenderParams, Storable, Estimator):
     trust: DataFrame | None = None
+    items: DataFrame | None = None
 
     @abstractmethod
     def _train(self, data: PackedRatings) -> Any:
         """The fitted model."""
 
-    def packed(self, ratings: DataFrame) -> AbstractContextManager[PackedRatings]:
-        """Check and pack the ratings and this estimator's trust, for many `fitPacked`."""
-        return packed_source(source_of(self, ratings, self.trust), self.setting("numUserBlocks"))
+    def packed(
+        self, ratings: DataFrame, keepTimes: bool = False
+    ) -> AbstractContextManager[PackedRatings]:
+        """Check and pack the ratings and this estimator's trust and items, for many `fitPacked`.
+
+        `keepTimes` saves a pass where pairs are known to repeat.
+        """
+        rows = training_rows(self, ratings, self.trust, self.items)
+        rows = rows._replace(keep_times=rows.keep_times or keepTimes)
+        return packed(rows, self.setting("numUserBlocks"))
 
     def fitPacked(self, data: PackedRatings, params: dict[Any, Any] | None = None) -> Any:
         """Like `fit`. The keys of `params` are Params or their names."""
@@ -61,7 +76,8 @@ class Recommender(RecommenderParams, Storable, Estimator):
         return _OneAtATime(models())
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
-        return {}, {} if self.trust is None else {"trust": self.trust}
+        tables = {"trust": self.trust, "items": self.items}
+        return {}, {name: table for name, table in tables.items() if table is not None}
 
     @classmethod
     def _restored(

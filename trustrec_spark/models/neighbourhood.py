@@ -4,23 +4,24 @@ from typing import Any, ClassVar
 
 from pyspark.sql import DataFrame
 
-from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.neighbours import NeighbourScorer, gathered_ratings
-from trustrec_spark.engine.scoring import Scorer
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.config.parameters import NeighbourParameters, WSRecParameters
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.models.base import RecommenderModel
 from trustrec_spark.models.estimator import Recommender
-from trustrec_spark.models.params import RecommenderParams, number, param, whole
+from trustrec_spark.models.params import RecommenderParams
+from trustrec_spark.neighbourhood.scorer import NeighbourScorer, gathered_ratings
+from trustrec_spark.ranking.scorer import Scorer
 
 _MOST_SCORES_IN_A_BLOCK = 20_000_000
 
 
-class _NeighbourParams(RecommenderParams):
-    neighbours = param("neighbours", 10, whole(1), "K: how many neighbours shape a prediction.")
+class _NeighbourParams(RecommenderParams, declared=(NeighbourParameters,)):
+    pass
 
 
-class _BlendParams(_NeighbourParams):
-    blend = param("blend", 0.5, number(0, 1), "λ: UPCC's share where both sides are as confident.")
+class _WSRecParams(_NeighbourParams, declared=(WSRecParameters,)):
+    pass
 
 
 class _NeighbourModel(_NeighbourParams, RecommenderModel):
@@ -35,8 +36,8 @@ class _NeighbourModel(_NeighbourParams, RecommenderModel):
         return NeighbourScorer(
             self._user_ids,
             self._ratings,
-            len(self._data.item_ids),
-            self._data.profile.scale,
+            len(self._data.catalog),
+            self._data.statistics.scale,
             self.setting("neighbours"),
             self.by_user,
             self.by_item,
@@ -46,7 +47,7 @@ class _NeighbourModel(_NeighbourParams, RecommenderModel):
     def _audiences(self, *arguments: Any) -> DataFrame:
         """The best users for items are chosen from all of a block's scores at once."""
         data = self._data
-        needed = -(-len(self._user_ids) * len(data.item_ids) // _MOST_SCORES_IN_A_BLOCK)
+        needed = -(-len(self._user_ids) * len(data.catalog) // _MOST_SCORES_IN_A_BLOCK)
         if needed > data.blocks.count:
             raise ConfigError(f"Lists of users need numUserBlocks={needed} or more on this data.")
         return super()._audiences(*arguments)
@@ -60,7 +61,7 @@ class IPCCModel(_NeighbourModel):
     by_item = True
 
 
-class WSRecModel(_BlendParams, _NeighbourModel):
+class WSRecModel(_WSRecParams, _NeighbourModel):
     by_user = by_item = True
 
 
@@ -78,7 +79,7 @@ class IPCC(_NeighbourParams, Recommender):
         return self.handed_to(IPCCModel(data))
 
 
-class WSRec(_BlendParams, Recommender):
+class WSRec(_WSRecParams, Recommender):
     """UPCC and IPCC, weighted by the confidence of each (Zheng et al., 2009)."""
 
     def _train(self, data: PackedRatings) -> WSRecModel:

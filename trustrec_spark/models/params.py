@@ -1,97 +1,77 @@
-"""pyspark.ml Params that carry their own default and check, with ALS's getters and setters."""
+"""pyspark.ml Params made from declared parameters, with ALS's getters and setters."""
 
-import math
-from collections.abc import Callable
-from numbers import Integral, Real
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar, Literal
 
+import numpy as np
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
 from pyspark.ml.param import Param, Params
 
+from trustrec_spark.config.parameters import BlockParameters, ValueParameters, WeightedRatingsConfig
+from trustrec_spark.config.section import Section, key
 from trustrec_spark.errors import ConfigError
-from trustrec_spark.kernels.scale import KINDS
 
-Check = Callable[[Any], Any]
-
-
-def _check(expected: str, accepts: Callable[[Any], bool], convert: Check) -> Check:
-    def check(value: Any) -> Any:
-        if not accepts(value):
-            raise ValueError(expected)
-        return convert(value)
-
-    return check
+# `kind` and `scale` are clear inside [ratings], but not on an estimator.
+_RENAMED = {"kind": "ratingKind", "scale": "ratingScale"}
 
 
-def whole(least: int = 0, most: int = 2**63 - 1) -> Check:
-    def accepts(value: Any) -> bool:
-        is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-        return is_whole and not isinstance(value, bool) and least <= value <= most
+class _LibraryParameters(Section):
+    """Those that the job sets by other means."""
 
-    limit = f" to {most:,}" if most < 2**31 else ""
-    return _check(f"a whole number from {least:,}{limit}", accepts, int)
-
-
-def number(least: float = 0.0, most: float = math.inf) -> Check:
-    def accepts(value: Any) -> bool:
-        return isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most
-
-    return _check(
-        f"a number from {least}" + (f" to {most}" if most < math.inf else ""), accepts, float
+    user_col: str = key("user", "The column of user ids.")
+    item_col: str = key("item", "The column of item ids.")
+    rating_col: str = key("rating", 'The column of ratings, or "" for interactions only.')
+    prediction_col: str = key("prediction", "The column that `transform` adds.")
+    fallback: Literal["popular", "weighted_rating"] = key(
+        "popular", "The list for users of whom nothing is known."
     )
 
 
-def one_of(*choices: Any) -> Check:
-    return _check(
-        "one of " + ", ".join(map(repr, choices)),
-        lambda value: value in choices,
-        lambda value: value,
-    )
+def param_name(key: str) -> str:
+    return _RENAMED.get(key) or to_camel(key)
 
 
-text = _check("text", lambda value: isinstance(value, str), str)
-
-
-def numbers(expected: str, accepts: Callable[[list[float]], bool] = lambda _: True) -> Check:
-    def is_list(value: Any) -> bool:
-        return (
-            isinstance(value, list | tuple)
-            and all(isinstance(each, Real) and math.isfinite(each) for each in value)
-            and accepts(list(value))
-        )
-
-    return _check(expected, is_list, lambda value: [float(each) for each in value])
-
-
-def checked(name: str, value: Any, check: Check) -> Any:
+def checked(name: str, section: type[Section], field: str, value: Any) -> Any:
+    """The value as that field of the section takes it. `name` is what the caller calls it."""
+    plain = value.item() if isinstance(value, np.generic) else value
     try:
-        return check(value)
-    except ValueError as expected:
-        raise ConfigError(f"{name} must be {expected}, not {value!r}.") from None
-
-
-def param(name: str, default: Any, check: Check, doc: str) -> Param[Any]:
-    """A default of None leaves the value to the data."""
-    declared: Any = Param(Params._dummy(), name, doc, lambda value: checked(name, value, check))
-    declared.default = default
-    return declared
+        # Strictly for text and booleans, which pydantic would otherwise turn into numbers.
+        strict = isinstance(plain, str | bool)
+        return getattr(section.model_validate({field: plain}, strict=strict), field)
+    except ValidationError as error:
+        expected = error.errors()[0]["msg"].partition("should ")[2]
+        raise ConfigError(f"{name} must {expected}, not {value!r}.") from None
 
 
 class Configurable(Params):
-    """Takes its Params as keywords, and has `getRank` and `setRank` for each of them."""
+    """A subclass names sections in `declared=`, and gets a Param, a getter and a setter for each
+    of their keys. It takes its Params as keywords."""
+
+    sections: ClassVar[tuple[type[Section], ...]] = ()  # with those of its bases
+
+    def __init_subclass__(cls, declared: tuple[type[Section], ...] = ()) -> None:
+        super().__init_subclass__()
+        inherited = (each for base in cls.__bases__ for each in getattr(base, "sections", ()))
+        cls.sections = tuple(dict.fromkeys([*inherited, *declared]))
+        for section in declared:
+            for field, info in section.model_fields.items():
+                name = param_name(field)
+                check = partial(checked, name, section, field)
+                setattr(cls, name, Param(Params._dummy(), name, str(info.description), check))
+                title = name[0].upper() + name[1:]
+                setattr(cls, f"get{title}", lambda self, name=name: self.getOrDefault(name))
+                setattr(
+                    cls,
+                    f"set{title}",
+                    lambda self, value, name=name: self.setParams(**{name: value}),
+                )
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        self._setDefault(**{each.name: each.default for each in self.params})  # type: ignore[attr-defined]
+        for section in self.sections:
+            self._setDefault(**{param_name(key): value for key, value in section()})
         self.setParams(**params)
-
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        for name in [name for name, value in vars(cls).items() if isinstance(value, Param)]:
-            title = name[0].upper() + name[1:]
-            setattr(cls, f"get{title}", lambda self, name=name: self.getOrDefault(name))
-            setattr(
-                cls, f"set{title}", lambda self, value, name=name: self.setParams(**{name: value})
-            )
 
     def setParams(self, **params: Any) -> Any:
         for name, value in params.items():
@@ -116,47 +96,21 @@ class Configurable(Params):
         return {each.name: self.setting(each.name) for each in self.params if self.isSet(each)}
 
 
-class RecommenderParams(Configurable):
-    userCol = param("userCol", "user", text, "The column of user ids.")
-    itemCol = param("itemCol", "item", text, "The column of item ids.")
-    ratingCol = param(
-        "ratingCol", "rating", text, 'The column of ratings, or "" for interactions only.'
-    )
-    ratingKind = param(
-        "ratingKind",
-        None,
-        one_of(*KINDS),
-        'What the values are: "ratings", "counts" or "likes". Unset, it is inferred.',
-    )
-    ratingScale = param(
-        "ratingScale",
-        None,
-        numbers("two numbers, low then high", lambda ends: len(ends) == 2 and ends[0] < ends[1]),
-        "The lowest and highest real value. Others are set aside. Unset, it is inferred.",
-    )
-    unrated = param(
-        "unrated",
-        None,
-        numbers("a list of numbers"),
-        'Values that mean "not rated", such as [-1]. Their rows are set aside.',
-    )
-    predictionCol = param("predictionCol", "prediction", text, "The column that `transform` adds.")
-    numUserBlocks = param(
-        "numUserBlocks",
-        None,
-        whole(1, 100_000),
-        "Blocks of users. Unset, it follows the data and the cluster.",
-    )
-    fallback = param(
-        "fallback",
-        "popular",
-        one_of("popular", "weighted_rating"),
-        "The list for users of whom nothing is known.",
-    )
-    quantile = param(
-        "quantile",
-        0.9,
-        number(0, 1),
-        "The quantile of the items' vote counts that is the weighted rating's m.",
-    )
-    minVotes = param("minVotes", None, number(), "The weighted rating's m, in place of `quantile`.")
+class RecommenderParams(
+    Configurable,
+    declared=(_LibraryParameters, BlockParameters, ValueParameters, WeightedRatingsConfig),
+):
+    """Those of every estimator and model."""
+
+    @property
+    def uses_times(self) -> bool:
+        """Whether blocks must keep the time of each entry."""
+        return False
+
+
+class _ListLength(Section):
+    n: int = key(1, "", ge=1)
+
+
+def list_length(value: Any, name: str = "The length of a list") -> int:
+    return checked(name, _ListLength, "n", value)

@@ -4,25 +4,29 @@ from dataclasses import replace
 
 import numpy as np
 
-from trustrec_spark.engine.scoring import SameForAll
-from trustrec_spark.kernels.profile import Profile
+from trustrec_spark.data.statistics import Statistics
 from trustrec_spark.preferences.weighted import weigh_arrays
+from trustrec_spark.ranking.scorer import SameForAll
 
 
-def most_popular(profile: Profile) -> SameForAll:
-    return SameForAll(profile.positives, np.full(len(profile.votes) + 1, profile.scale.mean))
+def most_popular(statistics: Statistics) -> SameForAll:
+    return SameForAll(
+        statistics.positives, np.full(len(statistics.votes) + 1, statistics.scale.mean)
+    )
 
 
-def popular_and_liked(profile: Profile) -> SameForAll:
+def popular_and_liked(statistics: Statistics) -> SameForAll:
     """Many one-star ratings make an item popular, but no recommendation for a newcomer."""
-    popular = most_popular(profile)
-    return replace(popular, scores=popular.scores * profile.item_liking())
+    popular = most_popular(statistics)
+    return replace(popular, scores=popular.scores * statistics.item_liking())
 
 
-def best_weighted(profile: Profile, quantile: float, min_votes: float | None) -> SameForAll:
+def best_weighted(statistics: Statistics, quantile: float, min_votes: float | None) -> SameForAll:
     """Items with fewer than m votes are scored two whole scales lower, which puts them last."""
     weighted, least_votes, prior = weigh_arrays(
-        profile.votes, profile.item_means, quantile, min_votes
+        statistics.votes, statistics.item_means, quantile, min_votes
     )
-    drop = 2 * (profile.scale.high - profile.scale.low) or 1.0
-    return SameForAll(weighted - drop * (profile.votes < least_votes), np.append(weighted, prior))
+    drop = 2 * (statistics.scale.high - statistics.scale.low) or 1.0
+    return SameForAll(
+        weighted - drop * (statistics.votes < least_votes), np.append(weighted, prior)
+    )

@@ -1,100 +1,115 @@
-"""From the caller's frames and column names to the engine's."""
+"""From the caller's frames and column names to the rows that are packed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import BooleanType, NumericType
+from pyspark.sql.types import (
+    BooleanType,
+    DateType,
+    NumericType,
+    StringType,
+    TimestampNTZType,
+    TimestampType,
+)
 
+from trustrec_spark.blocks.dataset import PackedRatings, TrainingRows
+from trustrec_spark.blocks.id_types import as_id, wider
+from trustrec_spark.blocks.validity import real_ratings
 from trustrec_spark.columns import column, has_column, quoted, type_of
-from trustrec_spark.engine.dataset import PackedRatings, Source, packed, real_ratings
-from trustrec_spark.engine.ids import as_id, wider
+from trustrec_spark.data.inference import ValueRule
 from trustrec_spark.errors import InputError
-from trustrec_spark.kernels.inference import ValueRule
 from trustrec_spark.models.params import RecommenderParams
-from trustrec_spark.preferences.repeats import latest_ratings
+from trustrec_spark.preferences.values import seconds
 
 
-def source_of(
+def training_rows(
     params: RecommenderParams,
     ratings: DataFrame,
     trust: DataFrame | None,
+    items: DataFrame | None = None,
     like: PackedRatings | None = None,
-) -> Source:
-    """With `like`, ids take the types of that data."""
+) -> TrainingRows:
+    """With `like`, ids take the types of that data, and values its kind and its range."""
     user, item, rating = (params.setting(name) for name in ("userCol", "itemCol", "ratingCol"))
     user_type, item_type = type_of(ratings, user, "ratings"), type_of(ratings, item, "ratings")
     if like:
         user_type, item_type = wider(like.user_type, user_type), wider(like.item_type, item_type)
-    edges = None
     if trust is not None:
-        for side in ("truster", "trustee"):
-            user_type = wider(user_type, type_of(trust, side, "trust edges"))
+        sides = ("truster", "trustee")
+        user_type = reduce(
+            wider, (type_of(trust, side, "trust edges") for side in sides), user_type
+        )
         weight = (
             _number(trust, "weight", "trust edges") if has_column(trust, "weight") else F.lit(1.0)
         )
-        ends = (
-            as_id(trust, side, "trust edges", user_type).alias(side)
-            for side in ("truster", "trustee")
+        ends = (as_id(trust, side, "trust edges", user_type).alias(side) for side in sides)
+        trust = trust.select(*ends, weight.alias("weight"))
+    if items is not None:
+        name = item if has_column(items, item) else "item"
+        item_type = wider(item_type, type_of(items, name, "`items` rows"))
+        features = (
+            column(each) for each in items.columns if each.lower() not in (name.lower(), "item")
         )
-        edges = trust.select(*ends, weight.alias("weight"))
+        ids = as_id(items, name, "`items` rows", item_type).alias("item")
+        items = items.select(ids, *features).dropna(subset="item")
     rows = ratings.select(
         as_id(ratings, user, "ratings", user_type).alias("user"),
         as_id(ratings, item, "ratings", item_type).alias("item"),
         (_number(ratings, rating, "ratings") if rating else F.lit(1.0)).alias("rating"),
-        *[F.col("timestamp").alias("timestamp")]
-        * (bool(rating) and has_column(ratings, "timestamp")),
+        *([seconds(ratings).alias("time")] if _is_timed(ratings) else []),
     )
     rule = ValueRule()
     if rating:
-        kind, scale, unrated = map(params.setting, ("ratingKind", "ratingScale", "unrated"))
-        rule = ValueRule(kind, scale and tuple(scale), tuple(unrated or ()))
+        rule = ValueRule.declared(*map(params.setting, ("ratingKind", "ratingScale", "unrated")))
     if like:
-        rule = replace(rule, kind=like.rule.kind)
-    return Source(rows, edges, user_type, item_type, not rating, rule)
-
-
-@contextmanager
-def packed_source(source: Source, blocks: int | None) -> Iterator[PackedRatings]:
-    """Of a pair rated twice the latest rating counts; without times, the mean.
-
-    Packing finds repeats for free, so only data that has some pays for a shuffle by time.
-    """
-    with packed(source._replace(ratings=source.ratings.drop("timestamp")), blocks) as data:
-        if not (data.profile.repeats and "timestamp" in source.ratings.columns):
-            yield data
-            return
-    rows = latest_ratings(real_ratings(source.ratings, data.rule)).drop("timestamp")
-    with packed(source._replace(ratings=rows, rule=data.rule), blocks) as latest:
-        yield replace(latest.with_repeats(data.profile.repeats), set_aside=data.set_aside)
-
-
-def merged_source(data: PackedRatings, added: Source) -> Source:
-    """The packed rows and the added ones, which replace those of the same pair."""
-    old = source_of(
-        RecommenderParams(), data.ratings(), data.edges() if data.profile.edges else None
+        rule = replace(rule, kind=like.rule.kind, real=like.rule.real)
+    return TrainingRows(
+        rows, trust, items, user_type, item_type, not rating, rule, params.uses_times
     )
 
-    def newest(
-        before: DataFrame | None, after: DataFrame | None, pair: list[str]
-    ) -> DataFrame | None:
-        if before is None or after is None:
-            return after if before is None else before
-        return before.join(after, pair, "left_anti").unionByName(after)
 
-    # A stray must not replace a real rating. It stays among the rows only to be counted.
-    rule = replace(added.rule, real=data.rule.real)
-    new = real_ratings(added.ratings, rule)
-    new = latest_ratings(new).drop("timestamp") if has_column(new, "timestamp") else new
-    value = F.col("rating")
-    odd = added.ratings.where(value.isNull() | rule.is_stray(value) | rule.is_unrated(value))
+def stored_rows(
+    ratings: DataFrame, trust: DataFrame | None, items: DataFrame | None
+) -> TrainingRows:
+    """From the frames of a PackedRatings, which may have been saved."""
+    rows = training_rows(RecommenderParams(), ratings, trust, items)
+    ids = (
+        as_id(ratings, name, "ratings", type_of(ratings, name)).alias(name)
+        for name in ("user", "item")
+    )
+    others = [name for name in ("time", "count") if name in ratings.columns]  # format 1 has neither
+    return rows._replace(ratings=ratings.select(*ids, F.col("rating").cast("double"), *others))
+
+
+def merged_rows(data: PackedRatings, added: TrainingRows) -> TrainingRows:
+    """The packed rows and the added ones, which replace those of the same pair."""
+    old = stored_rows(data.ratings(), data.edges() if data.statistics.edges else None, data.items())
+    # A stray replaces nothing. It stays among the rows, where packing sets it aside and counts it.
+    kept = old.ratings.join(real_ratings(added.ratings, added.rule), ["user", "item"], "left_anti")
+    trust = old.trust if added.trust is None else added.trust
+    if added.trust is not None and old.trust is not None:
+        trust = old.trust.join(added.trust, ["truster", "trustee"], "left_anti").unionByName(
+            added.trust
+        )
     return added._replace(
-        rule=rule,
-        ratings=newest(old.ratings, new, ["user", "item"]).union(odd.drop("timestamp")),  # type: ignore[union-attr]
-        trust=newest(old.trust, added.trust, ["truster", "trustee"]),
-        exact_bounds=(data.profile.scale.low, data.profile.scale.high),
+        ratings=kept.unionByName(
+            added.ratings.withColumn("count", F.lit(1)), allowMissingColumns=True
+        ),
+        trust=trust,
+        items=old.items,
+        exact_bounds=(data.statistics.scale.low, data.statistics.scale.high),
+    )
+
+
+def _is_timed(ratings: DataFrame) -> bool:
+    """A column of that name which cannot hold a time is the caller's own business."""
+    if not has_column(ratings, "timestamp"):
+        return False
+    return isinstance(
+        type_of(ratings, "timestamp"),
+        NumericType | StringType | DateType | TimestampType | TimestampNTZType,
     )
 
 

@@ -1,6 +1,7 @@
 """A fitted TrustSVD."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -10,70 +11,28 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, FloatType
 
-from trustrec_spark.engine import item_lists, transport
-from trustrec_spark.engine.block import Block
-from trustrec_spark.engine.dataset import PackedRatings
-from trustrec_spark.engine.factor_scoring import RankingScorer, RatingScorer
-from trustrec_spark.engine.scoring import Scorer
-from trustrec_spark.engine.training import Round, fold_in_items
-from trustrec_spark.kernels.descent import SAFE_STEP
-from trustrec_spark.kernels.ranking import RankingFactors
-from trustrec_spark.kernels.rating import BIASES
+from trustrec_spark.blocks.block import Block
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.config.parameters import TrustSVDParameters
+from trustrec_spark.distributed import transport
 from trustrec_spark.models.base import RecommenderModel, Summary
 from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.models.checkpoint import Checkpoint
-from trustrec_spark.models.params import RecommenderParams, checked, number, one_of, param, whole
+from trustrec_spark.models.params import RecommenderParams, list_length
+from trustrec_spark.ranking import item_lists
+from trustrec_spark.ranking.blend import Blend
+from trustrec_spark.ranking.rating_scorer import RatingScorer
+from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.signals import SIGNALS
+from trustrec_spark.trustsvd.ranking import RankingFactors
+from trustrec_spark.trustsvd.rating import BIASES, RatingFactors
+from trustrec_spark.trustsvd.training import Round
 
 
-class TrustSVDParams(RecommenderParams):
-    objective = param(
-        "objective",
-        "both",
-        one_of("both", "rating", "ranking"),
-        "What to fit. With both, `transform` uses the rating objective and lists the ranking one.",
-    )
-    rank = param(
-        "rank",
-        None,
-        whole(1, 1024),
-        "Factors. Unset: 62 for ranking; 14 for ratings, or 30 from a million ratings.",
-    )
-    maxIter = param(
-        "maxIter", 30, whole(), "The most rounds. Training stops sooner once it has converged."
-    )
-    tol = param(
-        "tol",
-        None,
-        number(),
-        "Stop once rounds lower the loss per rating by less. Unset, it grows with the data.",
-    )
-    regParam = param(
-        "regParam",
-        None,
-        number(),
-        "λ, per rating, as in ALS. Unset, the penalties adapt to the data.",
-    )
-    trustRegParam = param(
-        "trustRegParam",
-        None,
-        number(),
-        "λ_t, the weight of the trust-matrix term. Unset, that term is off.",
-    )
-    stepSize = param(
-        "stepSize",
-        SAFE_STEP,
-        number(1e-6),
-        "The first step size, relative to a Newton step. It falls if a step diverges.",
-    )
-    implicitItems = param(
-        "implicitItems", True, one_of(True, False), "Whether the rating objective has the y term."
-    )
-    seed = param(
-        "seed",
-        0,
-        whole(-(2**63)),
-        "For the starting factors, the mini-batches and the validation slice.",
-    )
+class TrustSVDParams(RecommenderParams, declared=(TrustSVDParameters,)):
+    @property
+    def uses_times(self) -> bool:
+        return any(signal.uses_times for signal in SIGNALS)
 
 
 class TrustSVDModel(TrustSVDParams, RecommenderModel):
@@ -85,18 +44,27 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
         super().__init__(data, **params)
         self.checkpoint = checkpoint
         self._rounds = rounds
+        self._fitted: dict[str, Scorer] = {}
+        for objective, factors in checkpoint.factors.items():
+            if isinstance(factors, RatingFactors):
+                self._fitted[objective] = RatingScorer(factors, checkpoint.trustee_ids)
+            elif isinstance(factors, RankingFactors):
+                with_rows_of_w = replace(data, trustee_ids=checkpoint.trustee_ids)
+                self._fitted[objective] = Blend.fit(with_rows_of_w, factors, checkpoint.weights)
 
     @property
     def summary(self) -> Summary:
         settings = {name: factors.chosen() for name, factors in self.checkpoint.factors.items()}
+        if "ranking" in settings:
+            settings["ranking"]["blend"] = self.checkpoint.weights
         return replace(super().summary, rounds=self._rounds, settings=settings)
 
     @property
     def itemFactors(self) -> DataFrame:
-        """id, features. Times a user's features, the list score without its friends term."""
+        """id, features. Times a user's features, the list score without its sparse terms."""
         data = self._data
         table = pa.table(
-            {"id": data.item_ids, "features": _lists_of(self._ranker().item_vectors())}
+            {"id": data.catalog.ids, "features": _lists_of(self._ranker().item_vectors())}
         )
         frame = transport.frame_from(
             data.spark, table, data.schema(id="item", features=ArrayType(FloatType()))
@@ -116,43 +84,32 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
         self, n: int, items: DataFrame | None = None, candidates: Candidates | None = None
     ) -> DataFrame:
         """item, rank, similar_item, score: the nearest items by the cosine of their factors."""
-        data, factors = self._data, self._ranker().factors
+        data, factors = (
+            self._data,
+            self.checkpoint.factors.get("ranking") or self.checkpoint.factors["rating"],
+        )
         first = BIASES if factors.name == "rating" else 0
-        chosen = transport.places_of(self._item_subset(items)[0], data.item_ids)
+        chosen = data.catalog.places(self._item_subset(items)[0])
         rules = (candidates or Candidates()).rules(data, self.setting("itemCol"))
-        n = checked("The length of a list", n, whole(1))
+        n = list_length(n)
         found = item_lists.similar_items(
             data, factors.q[:, first : first + factors.rank], n, chosen[chosen >= 0], rules
         )
         found = found.withColumn("score", F.col("score").cast("double"))
         return data.with_outer_ids(found, items=["item", "similar_item"])
 
-    def _predictor(self) -> Any:
-        return self._scorer("rating" if "rating" in self.checkpoint.factors else "ranking")
+    def _predictor(self) -> Scorer:
+        return self._scorer("rating", "ranking")
 
-    def _ranker(self) -> Any:
-        return self._scorer("ranking" if "ranking" in self.checkpoint.factors else "rating")
+    def _ranker(self) -> Scorer:
+        return self._scorer("ranking", "rating")
 
-    def _scorer(self, objective: str) -> Scorer:
-        factors: Any = self.checkpoint.factors[objective]
-        trustees, profile = self.checkpoint.trustee_ids, self._data.profile
-        if objective == "rating":
-            return RatingScorer(factors, trustees)
-        return RankingScorer(
-            factors, trustees, profile.positives, profile.item_liking(), self._data.bounds
-        )
+    def _scorer(self, preferred: str, other: str) -> Scorer:
+        """A copy, so that arrays which it derives on the driver are not sent to tasks as well."""
+        return copy(self._fitted.get(preferred) or self._fitted[other])
 
     def _on(self, data: PackedRatings) -> "TrustSVDModel":
-        checkpoint = self.checkpoint.moved_to(
-            data,
-            self.checkpoint.trustee_ids if len(self.checkpoint.trustee_ids) else data.trustee_ids,
-        )
-        ranking, new = checkpoint.factors.get("ranking"), self.checkpoint.lacks(data)
-        if isinstance(ranking, RankingFactors) and new.any():
-            checkpoint.factors["ranking"] = fold_in_items(
-                data, ranking, checkpoint.trustee_ids, new
-            )
-        return TrustSVDModel(data, checkpoint, self._rounds, **self.given())
+        return TrustSVDModel(data, self.checkpoint.serving(data), self._rounds, **self.given())
 
     def _contents(self) -> tuple[dict[str, Any], dict[str, DataFrame]]:
         facts, tables = super()._contents()
@@ -166,7 +123,7 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
     ) -> "TrustSVDModel":
         rounds = [Round(*each) for each in facts["rounds"]]
         return cls(
-            cls._restored_data(params, facts, tables),
+            cls._restored_data(params, facts, tables, TrustSVDParams().uses_times),
             Checkpoint.from_frame(tables["checkpoint"]),
             rounds,
             **params,

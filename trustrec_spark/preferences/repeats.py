@@ -1,4 +1,7 @@
-"""One rating for each (user, item) pair."""
+"""One rating for each (user, item) pair, for results that are DataFrames.
+
+Models get the same from `Interactions.from_rows`, without a shuffle.
+"""
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F

@@ -4,7 +4,7 @@ import numpy as np
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from trustrec_spark.kernels.inference import MANTISSA_BITS, Histogram, ValueRule
+from trustrec_spark.data.inference import MANTISSA_BITS, Histogram, ValueRule
 from trustrec_spark.preferences.values import finite
 
 

@@ -8,7 +8,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from trustrec_spark.columns import column
-from trustrec_spark.engine.platform import map_batches
+from trustrec_spark.distributed.platform import map_batches
 
 NESTED = (T.ArrayType, T.MapType, T.StructType)
 

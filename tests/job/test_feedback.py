@@ -1,0 +1,83 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from trustrec_spark.config.loading import parse_config
+from trustrec_spark.data.inference import ValueRule
+from trustrec_spark.errors import InputError
+from trustrec_spark.evaluation.splits import HashSplit, TimeSplit
+from trustrec_spark.inputs.load import Inputs
+from trustrec_spark.job.feedback import Feedback
+
+CONFIG = parse_config({"ratings": {"path": "unused.csv"}})
+CUT = TimeSplit(int(datetime(1970, 1, 11, tzinfo=UTC).timestamp()) * 10**6)
+
+
+def frame(spark, values, last):
+    rows = spark.sql(f"SELECT * FROM VALUES {values} AS t(user, item, day, value)")
+    return rows.selectExpr("user", "item", "timestamp_seconds(day * 86400) AS timestamp", last)
+
+
+def ratings(spark, values):
+    return frame(spark, values, "double(value) AS rating")
+
+
+def events(spark, values):
+    return frame(spark, values, "array(value) AS tags")
+
+
+def sides(**inputs):
+    with Feedback.of(Inputs(**inputs, rating_rule=ValueRule("ratings")), CONFIG).hold_out(
+        CUT
+    ) as held:
+        train = held.train.select("user", "item", "rating")
+        return [sorted(map(tuple, rows.collect())) for rows in (train, held.test, held.rated)]
+
+
+def test_rows_after_the_cut_do_not_shape_training_rows(spark):
+    early_events = "(1, 'a', 1, 'x'), (1, 'b', 5, 'y'), (2, 'a', 3, 'x')"
+    early_ratings = "(3, 'a', 1, 5), (3, 'b', 2, 2), (2, 'a', 2, 4)"
+    one, other = (
+        sides(
+            events=events(spark, f"{early_events}, {late_events}"),
+            ratings=ratings(spark, f"{early_ratings}, {late_ratings}"),
+        )
+        for late_events, late_ratings in [
+            ("(1, 'c', 11, 'x'), (1, 'a', 12, 'z')", "(4, 'a', 11, 1), (1, 'b', 11, 1)"),
+            ("(1, 'd', 90, 'y'), (2, 'b', 10, 'x')", "(4, 'b', 30, 9)"),
+        ]
+    )
+    assert one[0] == other[0]
+    train = {(user, item): rating for user, item, rating in one[0]}
+    assert train.keys() == {(1, "a"), (1, "b"), (2, "a"), (3, "a"), (3, "b")}
+    assert train[2, "a"] == 4  # a rating overrules a pseudo-rating
+    assert all(2 <= rating <= 5 for rating in train.values())
+    assert one[1:] == [[(1, "c"), (4, "a")], [(4, "a", 1)]]
+
+
+def test_a_pair_rated_on_both_sides_of_the_cut_trains_only_on_its_early_ratings(spark):
+    rows = ratings(spark, "(1, 'a', 1, 1), (1, 'a', 2, 2), (1, 'a', 12, 5), (1, 'b', 12, 3)")
+    counts = {"ratings.repeated_pairs": 2}
+    train, _, rated = sides(ratings=rows, counts=counts)
+    assert ([row[2] for row in sorted(train)], rated) == ([1, 2], [(1, "b", 3)])
+
+
+def test_dislikes_are_no_hits_and_events_among_likes_are_likes(spark):
+    inputs = Inputs(
+        ratings=ratings(spark, "(1, 'a', 1, 1), (1, 'b', 1, -1), (2, 'a', 12, 0), (2, 'b', 12, 1)"),
+        events=events(spark, "(3, 'a', 1, 'x'), (2, 'a', 12, 'x')"),
+        rating_rule=ValueRule("likes"),
+        threshold=0.0,
+    )
+    with Feedback.of(inputs, CONFIG).hold_out(CUT) as held:
+        assert (3, "a", 1) in held.train.select("user", "item", "rating").collect()
+        assert set(held.test.collect()) == {(2, None), (2, "b")}
+        assert held.rated.count() == 2
+
+
+def test_without_usable_times_auto_splits_by_hash_and_time_is_an_error(spark):
+    rows = ratings(spark, "(1, 'a', 1, 1), (1, 'b', 1, 2), (2, 'a', 1, 5)")
+    feedback = Feedback.of(Inputs(ratings=rows), CONFIG)
+    assert feedback.choose_split("auto", 0.2, 7) == HashSplit(0, 0.2, 7)
+    with pytest.raises(InputError, match="Cannot split by time"):
+        feedback.choose_split("time", 0.2, 7)

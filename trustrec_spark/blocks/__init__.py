@@ -1,0 +1,1 @@
+"""Users' interactions and trust, packed into blocks, and running code on them."""

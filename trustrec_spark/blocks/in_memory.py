@@ -1,0 +1,37 @@
+"""Packing Arrow tables without Spark, to try a change of the model in a second."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trustrec_spark.blocks import packing
+from trustrec_spark.blocks.collection import DriverBlocks
+from trustrec_spark.blocks.counting import counted
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.data.catalog import Catalog
+from trustrec_spark.data.inference import ValueRule
+from trustrec_spark.numerics.ids import array_of
+
+
+def packed_in_memory(ratings: pa.Table, trust: pa.Table | None = None) -> PackedRatings:
+    """One block, for `fitPacked` and the scorers; nothing that returns a DataFrame works on it.
+
+    `ratings` has user, item, rating and maybe time; `trust` has truster, trustee and weight.
+    """
+    catalog = Catalog.of(array_of(ratings, "item"))
+    records = [
+        *packing.rating_records(ratings, 1),
+        *(packing.trust_records(trust, 1) if trust else ()),
+    ]
+    spec = packing.BlockSpec(1, catalog.ids, array_of(ratings, "user")[:0])
+    none = cast(Any, None)
+    blocks = DriverBlocks(spark=none, count=1, blocks=[packing.build_block(records, spec)])
+    low, high = pc.min_max(ratings["rating"]).as_py().values()
+    found = counted(blocks, np.ones(len(catalog), bool), (low, high), ValueRule())
+    blocks = replace(blocks, scale=found.statistics.scale, has_trust=bool(trust))
+    return PackedRatings(
+        blocks, none, none, catalog, found.trustee_ids, found.statistics, False, found.rule, {}
+    )

@@ -1,0 +1,1 @@
+"""Interactions, the catalogue, and what their values mean. Knows no Spark."""

@@ -1,0 +1,1 @@
+"""Moving arrays through classic Spark and Connect. Knows no model."""

@@ -1,1 +1,0 @@
-"""User blocks, broadcast, rounds and top-N: the only code that knows about partitions."""

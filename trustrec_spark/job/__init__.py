@@ -1,0 +1,1 @@
+"""The nightly run. `run.py` has its stages in order."""

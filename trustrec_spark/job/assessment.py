@@ -1,0 +1,95 @@
+"""Training on the hold-out's training rows, and measuring the models on the rest."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.distributed.platform import cached
+from trustrec_spark.evaluation.metrics import Metric, compare, find
+from trustrec_spark.evaluation.per_user import Outputs
+from trustrec_spark.job.estimators import TRUST_SVD, estimator
+from trustrec_spark.job.feedback import Feedback, HoldOut
+from trustrec_spark.job.verdict import BASELINES, TRUST_GAIN
+from trustrec_spark.models.checkpoint import Checkpoint
+
+NO_TRUST = "trustsvd_no_trust"
+
+
+@dataclass(frozen=True)
+class Assessment:
+    metrics: list[Metric]
+    fallback: str
+    checkpoint: Checkpoint | None = None  # of the model to publish, where that is TrustSVD
+
+
+@dataclass(frozen=True)
+class Trained:
+    models: dict[str, Any]
+    data: PackedRatings
+
+
+def unassessed(feedback: Feedback) -> Assessment:
+    chosen = feedback.config.lists.fallback
+    return Assessment([], "popular" if chosen == "auto" else chosen)
+
+
+@contextmanager
+def trained(
+    feedback: Feedback, hold_out: HoldOut, start: Checkpoint | None, on_round: Callable
+) -> Iterator[Trained]:
+    """The model to publish and all that it is compared with, fitted on rows packed once."""
+    config, inputs = feedback.config, feedback.inputs
+    warm = {"warmStart": start, "onRound": on_round}
+    main = estimator(config.model.name, config, inputs, trust=hold_out.trust, **warm)
+    others = dict.fromkeys([*config.evaluation.compare, *BASELINES])
+    estimators = {config.model.name: main} | {
+        name: estimator(name, config, inputs, trust=hold_out.trust)
+        for name in others
+        if name != config.model.name
+    }
+    with estimators.get(TRUST_SVD, main).packed(hold_out.train, feedback.has_repeats) as data:
+        models = {name: each.fitPacked(data) for name, each in estimators.items()}
+        if config.evaluation.trust_gain and inputs.trust is not None and TRUST_SVD in models:
+            models[NO_TRUST] = estimator(TRUST_SVD, config, inputs).fitPacked(data.without_trust())
+        yield Trained(models, data)
+
+
+def assess(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> Assessment:
+    """Measures every model, and settles the fallback for users of whom nothing is known."""
+    config, models = feedback.config, fitted.models
+    metrics, fallback = _measure(feedback, hold_out, fitted), unassessed(feedback).fallback
+    weighted, popular = (find(metrics, name, "ndcg") for name in BASELINES)
+    if config.lists.fallback == "auto" and weighted and popular and weighted.value > popular.value:
+        # Rare, so measuring again is cheaper than measuring the baselines first every time.
+        fallback = "weighted_rating"
+        switched = {name: with_fallback(name, model, fallback) for name, model in models.items()}
+        metrics = _measure(feedback, hold_out, Trained(switched, fitted.data))
+    published = models[config.model.name]
+    return Assessment(metrics, fallback, getattr(published, "checkpoint", None))
+
+
+def with_fallback(name: str, model: Any, fallback: str) -> Any:
+    return model if name in BASELINES else model.copy().setFallback(fallback)
+
+
+def _measure(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> list[Metric]:
+    settings = feedback.config.evaluation
+    with cached(hold_out.test.select("user").distinct()) as users:
+        outputs = {
+            name: Outputs(
+                predictions=None if name == "most_popular" else model.predict(hold_out.rated),
+                lists=model.recommendForUserSubset(users, settings.k),
+            )
+            for name, model in fitted.models.items()
+        }
+        return compare(
+            hold_out.test,
+            outputs,
+            fitted.data.userCounts,
+            catalogue=len(fitted.data.catalog),
+            k=settings.k,
+            light=settings.light_history,
+            differences={TRUST_GAIN: (TRUST_SVD, NO_TRUST)} if NO_TRUST in outputs else None,
+        )

@@ -1,0 +1,167 @@
+"""From ratings and events to the rows that a model learns from, and to a hold-out of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from trustrec_spark.config.schema import Config
+from trustrec_spark.data.scale import RATINGS
+from trustrec_spark.distributed.platform import cached
+from trustrec_spark.evaluation.splits import Split, TimeSplit, sides
+from trustrec_spark.inputs.load import Inputs
+from trustrec_spark.job.splitting import choose_split
+from trustrec_spark.preferences.pseudo import held_out_pseudo_ratings, pseudo_ratings
+
+PAIR = ["user", "item"]
+ROW = [*PAIR, "rating"]
+
+
+@dataclass(frozen=True)
+class Derived:
+    """`rows` (user, item, rating) has one row for each pair of `explicit` and `pseudo`."""
+
+    rows: DataFrame
+    training: DataFrame  # the same for packing, which merges repeated ratings faster than Spark
+    explicit: DataFrame | None
+    pseudo: DataFrame | None
+
+
+@dataclass(frozen=True)
+class HoldOut:
+    train: DataFrame  # user, item, rating[, timestamp]
+    trust: DataFrame | None
+    test: DataFrame  # user, item: the pairs to find, none in `train`; a dislike has a null item
+    rated: DataFrame  # user, item, rating: the held-out pairs on which rating errors are measured
+
+    @property
+    def usable(self) -> bool:
+        return not (self.train.isEmpty() or self.test.isEmpty())
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """Raw ratings and events. They are split before anything is derived from them."""
+
+    inputs: Inputs
+    config: Config
+    ratings: DataFrame | None
+    events: DataFrame | None
+    trust: DataFrame | None
+
+    @classmethod
+    def of(cls, inputs: Inputs, config: Config) -> Feedback:
+        return cls(inputs, config, inputs.ratings, inputs.events, inputs.trust)
+
+    @property
+    def pairs(self) -> DataFrame:
+        return self._union(PAIR)
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool(self.inputs.counts.get("ratings.repeated_pairs"))
+
+    def choose_split(self, method: str, fraction: float, seed: int) -> Split:
+        timed = all("timestamp" in rows.columns for rows in self._frames)
+        count = sum(self.inputs.counts.get(name, 0) for name in ("ratings", "events"))
+        rows = self._union([*PAIR, *["timestamp"] * timed])
+        return choose_split(rows, count, method, fraction, seed)
+
+    def divide(self, split: Split) -> tuple[Feedback, Feedback]:
+        ratings, events = (
+            (None, None) if rows is None else sides(rows, split)
+            for rows in (self.ratings, self.events)
+        )
+        train, test = (replace(self, ratings=ratings[i], events=events[i]) for i in (0, 1))
+        if isinstance(split, TimeSplit):  # whom a user follows later gives away what they chose
+            train = replace(train, trust=self.inputs.trust_where(~split.held_out()))
+        return train, test
+
+    @contextmanager
+    def derived(self) -> Iterator[Derived]:
+        explicit = self._explicit
+        if self.events is None:
+            assert explicit is not None and self.ratings is not None
+            yield Derived(explicit, self.ratings, explicit, None)
+            return
+        with cached(pseudo_ratings(self.events, **self._pseudo_options)) as pseudo:
+            rows = (
+                pseudo.select(ROW) if explicit is None else _merged(explicit, pseudo, self.inputs)
+            )
+            yield Derived(rows, rows, explicit, pseudo)
+
+    @contextmanager
+    def hold_out(self, split: Split) -> Iterator[HoldOut]:
+        before, after = self.divide(split)
+        with before.derived() as train:
+            rated = after._explicit
+            if rated is None:
+                assert before.events is not None and after.events is not None
+                options = before._pseudo_options
+                unseen = held_out_pseudo_ratings(before.events, after.events, **options)
+                with cached(unseen.select(ROW)) as rated:
+                    yield HoldOut(train.training, before.trust, rated.select(PAIR), rated)
+                return
+            test = rated.select(*PAIR, (F.col("rating") > self.inputs.threshold).alias("liked"))
+            if after.events is not None:  # as in training, a rating overrules the pair's events
+                unrated = after.events.join(rated, PAIR, "left_anti")
+                test = test.union(unrated.select(*PAIR, F.lit(True)))
+            repeats = self.events is not None or self.has_repeats
+            if repeats and isinstance(split, TimeSplit):  # only a time cut can part a pair's rows
+                test, rated = (rows.join(before.pairs, PAIR, "left_anti") for rows in (test, rated))
+            test = test.select("user", F.when(F.col("liked"), F.col("item")).alias("item"))
+            yield HoldOut(train.training, before.trust, test, rated)
+
+    @property
+    def _frames(self) -> list[DataFrame]:
+        return [rows for rows in (self.ratings, self.events) if rows is not None]
+
+    def _union(self, columns: list[str]) -> DataFrame:
+        first, *rest = (rows.select(columns) for rows in self._frames)
+        return first.union(rest[0]) if rest else first
+
+    @property
+    def _explicit(self) -> DataFrame | None:
+        if self.ratings is None:
+            return None
+        return self.inputs.latest_ratings(self.ratings).select(ROW)
+
+    @property
+    def _pseudo_options(self) -> dict[str, Any]:
+        return {
+            "ratings": self._explicit,
+            "items": self.inputs.items,
+            "distinct_pairs": True,
+            "keep_strays": True,  # loading has set them aside
+            **self.config.pseudo_ratings.model_dump(),
+            **self.config.weighted_ratings.model_dump(),
+        }
+
+
+def _merged(explicit: DataFrame, pseudo: DataFrame, inputs: Inputs) -> DataFrame:
+    """The ratings, and for other pairs the pseudo-ratings moved onto the ratings' scale.
+
+    They are centred on the mean rating: a plain stretch of [0, 1] would make a typical watchlist
+    entry a poor rating, and pull every prediction down. Among counts, likes and signed ratings,
+    where a low value would mean no interest, they all become the median value that shows some.
+    """
+    unrated = pseudo.join(explicit, PAIR, "left_anti")
+    if inputs.rating_rule.kind != RATINGS or inputs.threshold == 0:
+        typical = F.percentile(F.when(F.col("rating") > 0, F.col("rating")), 0.5)
+        return explicit.union(
+            unrated.select(*PAIR, F.lit(explicit.agg(typical).collect()[0][0] or 1.0))
+        )
+    summary = [F.min("rating"), F.max("rating"), F.avg("rating")]
+    ((low, high, mean),) = explicit.agg(*summary).collect()
+    ((_, _, pseudo_mean),) = pseudo.agg(*summary).collect()
+    if mean is None or pseudo_mean is None:  # one side of a split may lack one of the two
+        return explicit.union(pseudo.select(ROW))
+    moved = mean + (F.col("rating") - pseudo_mean) * (high - low)
+    return explicit.union(
+        unrated.select(*PAIR, F.greatest(F.lit(low), F.least(F.lit(high), moved)))
+    )

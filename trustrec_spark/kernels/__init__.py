@@ -1,1 +1,0 @@
-"""Numerics on plain arrays, in NumPy and Numba. Nothing here imports pyspark."""

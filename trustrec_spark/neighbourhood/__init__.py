@@ -1,0 +1,1 @@
+"""The Pearson baselines: UPCC, IPCC and WSRec."""

@@ -1,0 +1,1 @@
+"""From scores to lists: the blend of signals, list rules and reasons."""

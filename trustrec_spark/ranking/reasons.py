@@ -1,0 +1,78 @@
+"""The items and trusted users to name as the reasons for each entry of a list."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trustrec_spark.blocks.block import Block
+from trustrec_spark.numerics.csr import CSR, position_in
+from trustrec_spark.numerics.jit import inner, kernel
+from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.trustsvd.attribution import Contributions
+
+MOST_REASONS = 3
+
+
+class Strongest(NamedTuple):
+    """For each list entry, the largest contributions of the sources that may be named."""
+
+    sources: np.ndarray  # an item, or a position in the block's `trustee_ids`; -1 pads
+    parts: np.ndarray
+    sums: np.ndarray  # of all contributions, also of sources that may not be named
+    counts: np.ndarray  # of the sources that may be named
+
+
+class Reasons(NamedTuple):
+    items: Strongest  # names those that raised the score
+    trusted: Strongest  # names those who like the item, whatever they gave
+
+
+def reasons_for(scorer: Scorer, block: Block, listed: np.ndarray) -> Reasons:
+    history, trust = block.history.matrix, block.trust
+    shapes = ((len(sources.columns), listed.shape[1]) for sources in (history, trust))
+    found = Contributions(*(np.zeros(shape, np.float32) for shape in shapes))
+    scorer.explain(block, listed, found)
+    reasons = Reasons(_none(listed.size), _none(listed.size))
+    _keep_strongest(history, found.items, listed, None, reasons.items)
+    _keep_strongest(trust, found.trustees, listed, block.trustee_likes, reasons.trusted)
+    return reasons
+
+
+def _none(entries: int) -> Strongest:
+    return Strongest(
+        sources=np.full((entries, MOST_REASONS), -1, np.int32),
+        parts=np.zeros((entries, MOST_REASONS), np.float32),
+        sums=np.zeros(entries, np.float32),
+        counts=np.zeros(entries, np.int32),
+    )
+
+
+@kernel
+def _keep_strongest(
+    sources: CSR, parts: np.ndarray, listed: np.ndarray, likes: CSR | None, best: Strongest
+) -> None:
+    """A source may be named if `likes` has it like the item or, without `likes`, if it gave any."""
+    for user in range(len(listed)):
+        for at in range(sources.starts[user], sources.starts[user + 1]):
+            source = sources.columns[at]
+            for place in range(listed.shape[1]):
+                entry, part = user * listed.shape[1] + place, parts[at, place]
+                best.sums[entry] += part
+                if (
+                    part > 0
+                    if likes is None
+                    else position_in(likes, source, listed[user, place]) >= 0
+                ):
+                    _insert(best, entry, source, part)
+
+
+@inner
+def _insert(best: Strongest, entry: int, source: int, part: float) -> None:
+    at = min(best.counts[entry], MOST_REASONS - 1)
+    best.counts[entry] += 1
+    if best.sources[entry, at] < 0 or part > best.parts[entry, at]:
+        while at and part > best.parts[entry, at - 1]:
+            best.parts[entry, at] = best.parts[entry, at - 1]
+            best.sources[entry, at] = best.sources[entry, at - 1]
+            at -= 1
+        best.parts[entry, at], best.sources[entry, at] = part, source

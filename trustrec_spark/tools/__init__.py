@@ -1,0 +1,1 @@
+"""The commands beside the job: tune, study, show, report and demo."""

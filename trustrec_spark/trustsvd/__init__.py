@@ -1,0 +1,1 @@
+"""Trust-augmented SVD++: its two objectives, the user solver and the trainer."""
