@@ -23,7 +23,7 @@ def test_a_signal_is_weighed_listed_explained_and_saved(spark, added, tmp_path, 
     # Each user has runs of four items in a row, which two factors cannot express.
     starts = np.random.default_rng(0).integers(0, ITEMS - 3, (300, 3))
     rows = [(u, s + n, 97 + n) for u, own in enumerate(starts) for s in own for n in range(4)]
-    rows += [(999, ITEMS - 1, 100)]
+    rows += [(999, ITEMS - 1, 5000)]
     events = spark.createDataFrame(pd.DataFrame(rows, columns=["user", "item", "timestamp"]))
     items = spark.range(ITEMS + 1).selectExpr("id AS item", "id + 1 AS sequel")
     trust = spark.sql("SELECT 999L AS truster, 0L AS trustee")
@@ -39,5 +39,5 @@ def test_a_signal_is_weighed_listed_explained_and_saved(spark, added, tmp_path, 
         assert first["item"] == ITEMS  # which no one has
         assert [reason["item"] for reason in first.reason_items] == [ITEMS - 1]
     assert model.itemRatings.where(f"item = {ITEMS}").isEmpty()
-    folded = model.foldIn(spark.sql("SELECT 1000L AS user, 7L AS item, 100 AS timestamp"))
+    folded = model.foldIn(spark.sql("SELECT 1000L AS user, 7L AS item, 5000 AS timestamp"))
     assert folded.lists(1).where("user = 1000").first()["item"] == 8
