@@ -94,7 +94,6 @@ def main() -> None:
             "No trend in the prior means": setting("TREND_PRECISION", 1e9),
             "Users weigh b_i alike": setting("SENSITIVITY_PRECISION", 1e6),
             "A fixed variance of b_i": setting("USUAL_BIAS_ITEMS", 1e9),
-            "Equal starting variances": setting("VARIANCE_DECAY", 0.0),
             "No second start": setting("STRONG_START_RATINGS", 0),
             "No momentum": setting("MOMENTUM", 1e-9),
         }

@@ -47,7 +47,10 @@ def assess(
     rater: ALSModel, ranker: ALSModel, train: DataFrame, test: DataFrame
 ) -> dict[str, float]:
     """The model's metrics; the two baselines are measured too, as the job does."""
-    users, rated = test.select("user").distinct(), weighted_ratings(train, distinct_pairs=True)
+    users, rated = (
+        test.select("user").distinct(),
+        weighted_ratings(train, distinct_pairs=True, keep_strays=True),
+    )
     for order in ("votes", "weighted_rating"):
         best = [row[0] for row in rated.orderBy(F.desc(order)).limit(K + SPARE).collect()]
         same = users.select("user", F.posexplode(F.lit(best)).alias("place", "item"))
@@ -62,6 +65,6 @@ def publish(ratings: DataFrame, blocks: int, folder: Path) -> None:
     rater.setColdStartStrategy("nan").transform(lists(ranker, None, ratings)).write.mode(
         "overwrite"
     ).parquet(str(folder / "lists"))
-    weighted_ratings(ratings, distinct_pairs=True).write.mode("overwrite").parquet(
-        str(folder / "items")
-    )
+    weighted_ratings(ratings, distinct_pairs=True, keep_strays=True).write.mode(
+        "overwrite"
+    ).parquet(str(folder / "items"))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from pyspark.sql import DataFrame, SparkSession
 
+from trustrec_spark import Synthetic
 from trustrec_spark.evaluation.splits import divide, time_split
-from trustrec_spark.tools.synthetic import Synthetic
 
 
 class Workload(NamedTuple):

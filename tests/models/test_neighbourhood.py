@@ -65,7 +65,7 @@ def matrix():
 
 @pytest.mark.parametrize(("kind", "blocks"), [(UPCC, 1), (IPCC, 1), (WSRec, 3)])
 def test_predictions_and_lists_follow_the_formulas(spark, matrix, kind, blocks, monkeypatch):
-    monkeypatch.setattr(scorer, "_SCORES_AT_ONCE", 200)  # several strips
+    monkeypatch.setattr(scorer, "_SCORES_AT_ONCE", 200)  # several batches
     expected, seen = reference(matrix)[kind], ~np.isnan(matrix)
     extra = {"blend": BLEND} if kind is WSRec else {}
     model = kind(neighbours=K, numUserBlocks=blocks, **extra).fit(frame_of(spark, matrix, seen))

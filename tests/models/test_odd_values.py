@@ -116,3 +116,12 @@ def test_a_stray_moves_no_weighted_rating_and_no_pseudo_rating(frame, stars):
     events = clean.select("user", "item").where("user = 20")
     for derive in (weighted_ratings, lambda ratings: pseudo_ratings(events, ratings)):
         assert sorted(derive(dirty).collect()) == sorted(derive(clean).collect())
+
+
+def test_one_huge_trust_weight_does_not_silence_the_other_edges(frame, clubs):
+    weights = np.where(np.arange(len(clubs[2])) == 500, 1e12, 1.0)
+    trust = frame(clubs[2].assign(weight=weights), "truster long, trustee long, weight double")
+    newcomers = lists(TrustSVD(trust=trust, objective="ranking").fit(frame(clubs[0]))).query(
+        "user < 20"
+    )
+    assert (newcomers.user % 4 == newcomers["item"] % 4).mean() > 0.95

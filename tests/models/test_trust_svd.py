@@ -67,7 +67,7 @@ def test_a_strong_pattern_is_found_in_a_few_hundred_ratings(frame):
     heard = []
     model = TrustSVD(objective="rating", onRound=heard.append).fit(frame(rows[~held]))
     assert rmse(model, frame(rows[held])) < 0.4 * rows.rating.std()
-    assert model.summary.rounds[-1].loss < heard[-1].loss  # the curve is that of the bold start
+    assert model.summary.rounds[-1].loss < heard[-1].loss  # the curve is that of the second start
 
 
 def test_newcomers_get_the_lists_of_whom_they_trust(lists):

@@ -1,5 +1,7 @@
 """What docs/architecture.md promises to the author of a signal."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,3 +43,20 @@ def test_a_signal_is_weighed_listed_explained_and_saved(spark, added, tmp_path, 
     assert model.itemRatings.where(f"item = {ITEMS}").isEmpty()
     folded = model.foldIn(spark.sql("SELECT 1000L AS user, 7L AS item, 5000 AS timestamp"))
     assert folded.lists(1).where("user = 1000").first()["item"] == 8
+
+
+def test_a_view_may_be_a_lambda_and_its_weights_count_in_training(spark):
+    rows = spark.range(200).selectExpr(
+        "id % 20 user", "id % 23 item", "id % 5 rating", "id timestamp"
+    )
+    estimator = TrustSVD(objective="rating", numUserBlocks=2, maxIter=2)
+    with estimator.packed(rows, keepTimes=True) as data:
+        early = data.viewed(lambda b: replace(b, history=b.history.weighted(b.history.times < 100)))
+        plain, weighted = (
+            estimator.fitPacked(each).transform(rows).toPandas() for each in (data, early)
+        )
+    errors = [
+        (each.prediction - each.rating)[each.timestamp >= 100].abs().mean()
+        for each in (plain, weighted)
+    ]
+    assert errors[1] > errors[0]

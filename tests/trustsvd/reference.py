@@ -32,7 +32,7 @@ def shared_part(data, tables, user):
     """m = |I|^-½ Σ y + Σ t·w / √Σt"""
     items, t = data.rated[user], data.trust[user]
     y_term = tables["y"][items].sum(axis=0) / np.sqrt(items.sum()) if "y" in tables else 0
-    return y_term + t @ tables["w"] / np.sqrt(t.sum())
+    return y_term + t @ tables["w"] / np.sqrt(t.sum() or 1)
 
 
 def solve_user(data, tables, user, m, c, target, precision, free, trust_weight, floor=0.0):

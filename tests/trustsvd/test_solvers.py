@@ -163,16 +163,34 @@ def test_a_round_of_variational_bayes_updates_variances_noise_and_priors(tiny):
     np.testing.assert_allclose(1 / cut(after, after.precisions)[2:], prior_variance[2:], rtol=1e-3)
 
 
-@every_solver
-def test_training_ends_where_the_loss_is_flat(tiny, objective, penalty):
-    trust_weight = 0.0 if (objective, penalty) == ("rating", None) else TRUST_WEIGHT
+@pytest.mark.parametrize(
+    ("objective", "penalty", "trust_weight"),
+    [
+        ("rating", None, 0.0),
+        ("rating", 0.05, TRUST_WEIGHT),
+        ("ranking", 0.05, TRUST_WEIGHT),
+        ("ranking", None, None),
+        pytest.param(
+            *("ranking", None, 0.0),
+            marks=pytest.mark.xfail(
+                strict=True, reason="balancing takes z for p; see docs/model.md"
+            ),
+        ),
+    ],
+)
+def test_training_ends_where_the_loss_is_flat(tiny, objective, penalty, trust_weight):
+    """A `trust_weight` of None stands for no graph."""
+    data, packed = dense(tiny), tiny[2]
+    if trust_weight is None:
+        data, packed = data._replace(trust=data.trust[:, :0]), packed.without_trust()
     settings = {"rank": RANK, "regParam": penalty, "trustRegParam": trust_weight}
-    model = TrustSVD(objective=objective, maxIter=600, tol=0, **settings).fitPacked(tiny[2])
+    model = TrustSVD(objective=objective, maxIter=600, tol=0, **settings).fitPacked(packed)
     factors = model.checkpoint.factors[objective]
-    of_errors = gradients(dense(tiny), factors, lambda found: found[1])
-    of_all = gradients(dense(tiny), factors, lambda found: found[1] + found[2])
+    of_errors = gradients(data, factors, lambda found: found[1])
+    of_all = gradients(data, factors, lambda found: found[1] + found[2])
     for name in of_all:
-        assert np.abs(of_all[name]).max() < 0.1 * np.abs(of_errors[name]).max() + 1e-4, name
+        left, before = (np.abs(each[name]).max(initial=0) for each in (of_all, of_errors))
+        assert left < 0.1 * before + 1e-4, name
 
 
 def test_the_newton_step_solves_its_system():

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import Any, NamedTuple, Self, TypeVar
 
 import pyarrow as pa
+from pyspark import cloudpickle
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -51,6 +52,19 @@ class FewQueries(NamedTuple):
     def if_few(cls, queries: DataFrame, skip_other_blocks: bool) -> "FewQueries | DataFrame":
         rows = transport.collect_table(queries.limit(_FEW_QUERIES + 1))
         return queries if rows and len(rows) > _FEW_QUERIES else cls(rows, skip_other_blocks)
+
+
+@dataclass(frozen=True)
+class _PortableView:
+    """Broadcasts use plain pickle, which cannot send a lambda or a function of a notebook."""
+
+    view: View
+
+    def __call__(self, block: Block) -> Block:
+        return self.view(block)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (cloudpickle.dumps(self.view),)
 
 
 class _Loader(NamedTuple):
@@ -161,7 +175,7 @@ class Blocks(ABC):
 
     def viewed(self, view: View) -> Self:
         """The same blocks, each changed by `view` whenever code runs on it."""
-        return replace(self, views=(*self.views, view))
+        return replace(self, views=(*self.views, _PortableView(view)))
 
     def without_trust(self) -> Self:
         return replace(self.viewed(Block.without_trust), has_trust=False)
@@ -207,10 +221,10 @@ class DriverBlocks(Blocks):
 
 @dataclass(kw_only=True)
 class ExecutorBlocks(Blocks):
-    """Blocks as the HEAD records of a frame."""
+    """Blocks that stay in Spark, each as one row of a frame."""
 
     frames: list[DataFrame]  # the first one is in use
-    # For each delivery, the frame that it was made from, and that frame with the trustees' items.
+    # A cache: the frame of blocks, and the same frame with the trustees' items added.
     _delivered: dict[Delivery, tuple[DataFrame, DataFrame]] = field(
         default_factory=dict, init=False
     )

@@ -25,7 +25,7 @@ class Counted(NamedTuple):
     statistics: Statistics
     trustee_ids: pa.Array
     checksums: tuple[int, ...]
-    rule: ValueRule  # completed
+    rule: ValueRule  # with the kind and the range of real values inferred
 
 
 class _Count(NamedTuple):

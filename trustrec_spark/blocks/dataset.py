@@ -42,7 +42,7 @@ class PackedRatings:
     trustee_ids: pa.Array  # those who get a row of w
     statistics: Statistics
     interactions_only: bool
-    rule: ValueRule  # completed
+    rule: ValueRule  # with the kind and the range of real values inferred
     set_aside: dict[str, int]  # rows, by reason
     items_schema: StructType | None = None  # of `catalog.features`, where items were given
 
@@ -134,13 +134,13 @@ class TrainingRows(NamedTuple):
     item_type: DataType
     interactions_only: bool
     rule: ValueRule
-    keep_times: bool = False  # also where no pair repeats; they add two fifths to a row's bytes
+    keep_times: bool = False  # otherwise times, which cost 8 bytes a row, serve only for repeats
     exact_bounds: tuple[float, ...] = ()  # of ratings that have been through float32
 
 
 @contextmanager
 def packed(rows: TrainingRows, blocks: int | None = None) -> Iterator[PackedRatings]:
-    """The result stays valid after the block, though it may then be slower to use.
+    """The result stays valid after the `with`, though it may then be slower to use.
 
     Packing finds strays and repeated pairs at no cost, so only data that has some is packed again:
     without the strays, and with the times that tell which rating of a pair is the latest.

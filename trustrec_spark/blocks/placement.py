@@ -30,7 +30,7 @@ from trustrec_spark.errors import ConfigError
 # Sizes are in ratings.
 _EDGE_SIZE = 3  # in a block, since an edge brings the trustee's items along
 _TINY = 1_000_000  # a round on it takes less than Spark needs to start a job
-# A round through Spark moves about 3 KB for each item, and 1 KB for each trusted user. CSR that
+# A round through Spark moves about 3 KB for each item, and 1 KB for each trusted user. Rows that
 # take less room come to the driver once instead, if it has the cores to be done with them sooner.
 _ON_DRIVER_PER_ITEM, _ON_DRIVER_PER_ITEM_AND_CORE = 400, 200
 _TRUSTEES_PER_ITEM = 3
@@ -108,7 +108,7 @@ def _fetched(source: RowSource, blocks: int, pool: ThreadPoolExecutor) -> Iterat
 
 @contextmanager
 def on_executors(sources: list[RowSource], spec: packing.BlockSpec) -> Iterator[Blocks]:
-    """The result stays valid after the block; on Connect, Spark then packs again for each use."""
+    """The result stays valid after the `with`; on Connect, Spark then packs again for each use."""
     spark, count = sources[0].rows.sparkSession, spec.blocks
     sent = (transport.as_records(each.rows, partial(each.write, blocks=count)) for each in sources)
     # Even a block without users exists: it answers for the unknown users who belong there.

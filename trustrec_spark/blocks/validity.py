@@ -13,11 +13,12 @@ from trustrec_spark.distributed import transport
 from trustrec_spark.errors import InputError
 
 MOST_ITEMS = 20_000_000
+_MOST_TIMES_USUAL, _USUAL_QUANTILE = 100, 0.9  # the cap on a trust weight
 _MOST_STRAYS = 0.05  # share of the rows; with more, the inferred scale may well be wrong
 
 
 def real_ratings(ratings: DataFrame, rule: ValueRule) -> DataFrame:
-    """Without the strays, and the values that mean "unrated"."""
+    """Without the values that are off the scale (strays), and those that mean "unrated"."""
     value = F.col("rating")
     return ratings.where(~rule.is_stray(value) & ~rule.is_unrated(value))
 
@@ -81,26 +82,33 @@ def count_items(ratings: DataFrame) -> pa.Table:
 class Graph(NamedTuple):
     rows: DataFrame | None = None
     edges: int = 0
-    trustees: int = 0  # about
+    trustees: int = 0  # an estimate
     size: int = 0  # in bytes
 
 
 def usable_edges(trust: DataFrame | None) -> Graph:
-    """Without self-loops and weights of zero or less."""
+    """Without self-loops and weights of zero or less, and with huge weights capped."""
     if trust is None:
         return Graph()
     sound = (F.col("weight") > 0) & (F.col("truster") != F.col("trustee"))
     known = F.col("truster").isNotNull() & F.col("trustee").isNotNull() & (F.abs("weight") < 1e15)
-    rows, complete, edges, trustees, size = trust.agg(
+    rows, complete, edges, trustees, size, spread = trust.agg(
         F.count("*"),
         F.count(F.when(known, 1)),
         F.count(F.when(sound, 1)),
         F.approx_count_distinct("trustee", 0.2),
         F.sum(bytes_of(trust, "truster") + bytes_of(trust, "trustee") + 8),
+        F.max("weight") / F.min(F.when(sound, F.col("weight"))),
     ).collect()[0]
     if complete < rows:
         raise InputError(
             f"{rows - complete:,} of the {rows:,} trust edges lack an id or a finite weight. "
             "Filter them out."
         )
-    return Graph(trust.where(sound), edges, trustees, size) if edges else Graph()
+    if not edges:
+        return Graph()
+    trust = trust.where(sound)
+    if spread > _MOST_TIMES_USUAL:  # weights are divided by their mean, which one must not decide
+        usual = trust.agg(F.percentile("weight", _USUAL_QUANTILE)).collect()[0][0]
+        trust = trust.withColumn("weight", F.least("weight", F.lit(_MOST_TIMES_USUAL * usual)))
+    return Graph(trust, edges, trustees, size)

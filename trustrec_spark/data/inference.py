@@ -15,6 +15,7 @@ from trustrec_spark.data.scale import COUNTS, LIKES, RATINGS, threshold_of
 
 MANTISSA_BITS = 12  # that a histogram keeps of each value, which bounds its size
 LARGEST = 1e15  # of any value, so that sums of squares fit a float32
+ANY_VALUE = -LARGEST, LARGEST
 _ROUNDING, _FLOAT32 = 2.0**-MANTISSA_BITS, 2.0**-23
 _USUAL_TOPS = (1.0, 5.0, 10.0, 100.0)
 _MOST_STEPS = 11  # of a scale of stars, such as 0 to 10

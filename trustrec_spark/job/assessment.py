@@ -49,7 +49,7 @@ def trained(
         for name in others
         if name != config.model.name
     }
-    with estimators.get(TRUST_SVD, main).packed(hold_out.train, feedback.has_repeats) as data:
+    with feedback.packed(estimators.get(TRUST_SVD, main), hold_out.train) as data:
         models = {name: each.fitPacked(data) for name, each in estimators.items()}
         if config.evaluation.trust_gain and inputs.trust is not None and TRUST_SVD in models:
             models[NO_TRUST] = estimator(TRUST_SVD, config, inputs).fitPacked(data.without_trust())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.config.schema import Config
 from trustrec_spark.data.scale import RATINGS
 from trustrec_spark.distributed.platform import cached
@@ -65,6 +66,10 @@ class Feedback:
     @property
     def has_repeats(self) -> bool:
         return bool(self.inputs.counts.get("ratings.repeated_pairs"))
+
+    def packed(self, estimator: Any, rows: DataFrame) -> AbstractContextManager[PackedRatings]:
+        """Loading has set strays aside and counted them, so packing must not judge again."""
+        return estimator.packed(rows, keepTimes=self.has_repeats, keepStrays=True)
 
     def choose_split(self, method: str, fraction: float, seed: int) -> Split:
         timed = all("timestamp" in rows.columns for rows in self._frames)

@@ -94,7 +94,7 @@ def _stages(
             derived = held.enter_context(feedback.derived())
             warm = {"warmStart": start.final or assessment.checkpoint, "onRound": on_round}
             final = estimator(config.model.name, config, inputs, **warm)
-            data = held.enter_context(final.packed(derived.training, feedback.has_repeats))
+            data = held.enter_context(feedback.packed(final, derived.training))
             model = final.fitPacked(data)
             model = with_fallback(config.model.name, model, assessment.fallback)
             rounds += _curve("final", model)

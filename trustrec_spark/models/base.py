@@ -14,7 +14,7 @@ from pyspark.sql.types import ArrayType, DoubleType, FloatType, LongType, Struct
 from trustrec_spark.blocks.dataset import PackedRatings, packed
 from trustrec_spark.blocks.id_types import as_id, inner_type, wider
 from trustrec_spark.columns import column, quoted, type_of
-from trustrec_spark.data.inference import LARGEST, ValueRule
+from trustrec_spark.data.inference import ANY_VALUE, ValueRule
 from trustrec_spark.distributed import transport
 from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.models import popularity
@@ -281,7 +281,7 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         rule = ValueRule.declared(facts.get("kind"), params.get("ratingScale"), ())
         rows = stored_rows(tables["ratings"], tables.get("trust"), tables.get("items"))._replace(
             interactions_only=facts["interactions_only"],
-            rule=replace(rule, real=tuple(facts.get("real", (-LARGEST, LARGEST)))),
+            rule=replace(rule, real=tuple(facts.get("real", ANY_VALUE))),
             keep_times=keep_times,
             exact_bounds=(facts["low"], facts["high"]),
         )

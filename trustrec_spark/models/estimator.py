@@ -4,12 +4,14 @@ import threading
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
 from trustrec_spark.blocks.dataset import PackedRatings, packed
+from trustrec_spark.data.inference import ANY_VALUE
 from trustrec_spark.models.params import RecommenderParams
 from trustrec_spark.models.sources import training_rows
 from trustrec_spark.models.storage import Storable
@@ -34,14 +36,16 @@ class Recommender(RecommenderParams, Storable, Estimator):
         """The fitted model."""
 
     def packed(
-        self, ratings: DataFrame, keepTimes: bool = False
+        self, ratings: DataFrame, keepTimes: bool = False, keepStrays: bool = False
     ) -> AbstractContextManager[PackedRatings]:
         """Check and pack the ratings and this estimator's trust and items, for many `fitPacked`.
 
-        `keepTimes` saves a pass where pairs are known to repeat.
+        `keepTimes` saves a pass where pairs are known to repeat. `keepStrays` is for rows that
+        have been cleaned already.
         """
         rows = training_rows(self, ratings, self.trust, self.items)
-        rows = rows._replace(keep_times=rows.keep_times or keepTimes)
+        rule = replace(rows.rule, real=ANY_VALUE) if keepStrays else rows.rule
+        rows = rows._replace(rule=rule, keep_times=rows.keep_times or keepTimes)
         return packed(rows, self.setting("numUserBlocks"))
 
     def fitPacked(self, data: PackedRatings, params: dict[Any, Any] | None = None) -> Any:

@@ -59,7 +59,7 @@ class TrustSVD(TrustSVDParams, Recommender):
             seed=seed,
         )
         earlier: dict[str, Factors] = {}
-        if self.warmStart and self.warmStart.share_known(data) >= constants.LEAST_KNOWN:
+        if self.warmStart and self.warmStart.share_known(data) >= constants.WARM_START_COVERAGE:
             earlier = self.warmStart.moved_to(data, data.trustee_ids).factors
         starts = starts_for(data, self._objectives(data), settings, earlier)
         on_round = self.onRound or (lambda _: None)

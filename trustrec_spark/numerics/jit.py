@@ -22,7 +22,7 @@ def kernel(function: Function) -> Function:
     """Compile on first call, and keep the machine code on disk where a folder is writable."""
     compiled, name = _njit(function), function.__qualname__
     # Numba watches only the function's own file, and not those of what it inlines. It names its
-    # cache files after the function, so other sources get other files.
+    # cache files after the function, so a digest in the name makes any change compile anew.
     function.__qualname__ = f"{name}.{digest_of(function.__module__)}"
     if compiled is not function:  # NUMBA_DISABLE_JIT leaves it plain
         with suppress(RuntimeError):

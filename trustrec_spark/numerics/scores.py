@@ -56,8 +56,8 @@ def paired_scores(
 def sparse_scores_at(sparse: SparseScores, listed: np.ndarray, items: int) -> np.ndarray:
     """The score of each query for the items in its row of `listed`."""
     links, targets = sparse
-    sums = np.zeros((len(listed), listed.shape[1] + 1), np.float32)  # column 0 takes the unlisted
-    columns = np.zeros(items + 1, np.int32)
+    sums = np.zeros((len(listed), listed.shape[1] + 1), np.float32)
+    columns = np.zeros(items + 1, np.int32)  # items that are not listed add to column 0, unread
     for query in range(len(listed)):
         for place in range(listed.shape[1]):
             columns[listed[query, place]] = place + 1

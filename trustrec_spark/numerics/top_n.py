@@ -19,7 +19,7 @@ _QUERY_BATCH = 256  # queries in a tile
 _TILE = 256  # items in a tile
 _RUN = 32  # scores that are tested against the threshold at once
 _ROUNDING = 3e-5  # relative to the norms
-_NOTED = np.float32(1e-30)  # marks an item as a candidate without changing its score
+_MARK = np.float32(1e-30)  # marks an item as a candidate without changing its score
 
 
 class Lists(NamedTuple):
@@ -157,17 +157,17 @@ def _add_sparse(
     count = best.sizes[row]
     for at in range(count):
         raised[at] = item_of(best.keys[row, at])
-        extras[raised[at]] = _NOTED
+        extras[raised[at]] = _MARK
     for link in range(links.starts[query], links.starts[query + 1]):
         target, weight = links.columns[link], links.values[link]
         for at in range(targets.starts[target], targets.starts[target + 1]):
             item = targets.columns[at]
             raised[count] = item
             count += extras[item] == 0
-            extras[item] = max(extras[item] + weight * targets.values[at], _NOTED)
+            extras[item] = max(extras[item] + weight * targets.values[at], _MARK)
     best.sizes[row] = best.in_order[row] = 0
     for item in raised[:count]:
-        position, extra = index.positions[item], extras[item] * (extras[item] > _NOTED)
+        position, extra = index.positions[item], extras[item] * (extras[item] > _MARK)
         extras[item], extra = 0, extra * search.item_scale[item]
         if position >= 0 and _may_reach(search, query, index.norms[position], extra * 1.001, best):
             _consider(search, query, item, extra, index, best)

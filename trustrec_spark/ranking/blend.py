@@ -68,7 +68,7 @@ class Blend(Scorer):
                         SparseScores(links._replace(values=values).where(values > 0), targets)
                     )
             start = end
-        vectors[:, start] = 1  # meets the items' column of dislike
+        vectors[:, start] = 1  # multiplies the item vectors' −½·(1 − liking)
         return Queries(vectors, summed(sparse), self.liking)
 
     def predict(self, block: Block, users: np.ndarray, items: np.ndarray) -> np.ndarray:

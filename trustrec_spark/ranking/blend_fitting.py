@@ -43,7 +43,7 @@ class Comparisons(NamedTuple):
 
 
 def best_weights(comparisons: Comparisons, terms: Sequence[Term]) -> BlendWeights:
-    """They leave the terms' defaults only as far as the evidence pays for."""
+    """A penalty holds the weights near the terms' defaults, so that few users cannot overfit."""
     weights = np.array([term.default for term in terms], float)
     for segment in (WITH_HISTORY, NEWCOMER):
         theirs = Comparisons(*(part[comparisons.segments == segment] for part in comparisons))
@@ -85,9 +85,8 @@ def _maximise(
         slopes = 1 / ((2 + ranks) * np.log(2 + ranks)) + 2 * ranks / (_FADING_RANK**2 + ranks**2)
         per_pair = ahead * (1 - ahead) * (gains * slopes)[:, None].astype(np.float32)
         gradient = sharpness * (per_pair.ravel() @ differences)
-        gradient -= (
-            (gradient @ weights) * (covariance @ weights) / variance
-        )  # sharpness changes too
+        # `sharpness` depends on the weights too, so that scaling all of them changes nothing.
+        gradient -= (gradient @ weights) * (covariance @ weights) / variance
         return _PRIOR * change @ change - gains.sum(), 2 * _PRIOR * change + units @ gradient
 
     bounds = [((lowest[f] - start[f]) * deviations[f] / spread, None) for f in free]

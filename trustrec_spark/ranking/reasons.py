@@ -51,7 +51,7 @@ def _none(entries: int) -> Strongest:
 def _keep_strongest(
     sources: CSR, parts: np.ndarray, listed: np.ndarray, likes: CSR | None, best: Strongest
 ) -> None:
-    """A source may be named if `likes` has it like the item or, without `likes`, if it gave any."""
+    """With `likes`, name the trusted users who like the item. Without, name what raised it."""
     for user in range(len(listed)):
         for at in range(sources.starts[user], sources.starts[user + 1]):
             source = sources.columns[at]

@@ -1,7 +1,8 @@
 """Trust-augmented SVD++ as a signal: the factors of the ranking objective.
 
 factors         q·z
-tilt            q·(s∘z), where s is each factor's strength; it acts like another penalty
+tilt            q·(s∘z), where s is each factor's strength. A positive weight favours the
+                    strong factors, as a higher penalty would, without training again.
 trust_factors   q·m, where m is the w term of z; it is all that a newcomer has
 """
 
@@ -63,6 +64,6 @@ class LatentFactors(Signal):
 
     @property
     def _strengths(self) -> np.ndarray:
-        """Of each factor, relative to the strongest. A given `regParam` is not tilted."""
+        """Of each factor, relative to the strongest; zero if the user has fixed the penalty."""
         eigenvalues = self.factors.eigenvalues * (self.factors.penalty is None)
         return np.sqrt(eigenvalues / max(eigenvalues.max(), 1e-30)).astype(np.float32)

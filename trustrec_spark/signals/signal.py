@@ -37,7 +37,8 @@ class Scores(NamedTuple):
     """
 
     vectors: np.ndarray | None = None  # users × d, to be multiplied with the signal's item vectors
-    # Their links are the block's `history.matrix`, and its `trust`, with other values.
+    # `via_items.links` must have the entries of the block's `history.matrix`, and
+    # `via_trustees.links` those of its `trust`. Only the values may differ.
     via_items: SparseScores | None = None
     via_trustees: SparseScores | None = None
 

@@ -81,6 +81,6 @@ def _reasons(
         TRUST_SVD, feedback.config, feedback.inputs, warmStart=checkpoint, maxIter=0
     )
     only = Candidates(allow=published.select("item"), keepSeen=True)
-    with feedback.derived() as derived, rebuilt.packed(derived.training) as data:
+    with feedback.derived() as derived, feedback.packed(rebuilt, derived.training) as data:
         lists = rebuilt.fitPacked(data).lists(n, published.select("user"), only, reasons="counts")
         return {row["item"]: row for row in as_dicts(lists)}

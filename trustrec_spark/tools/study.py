@@ -131,7 +131,7 @@ class _Bench:
     ) -> Iterator[tuple]:
         seed = self.config.model.seed + repeat
         factors = estimator(TRUST_SVD, self.config, self.inputs, objective="rating", seed=seed)
-        with factors.packed(train) as data:
+        with factors.packed(train, keepStrays=True) as data:
 
             def fitted(fit: _Fit) -> Any:
                 if fit.model in _NEIGHBOURHOODS:

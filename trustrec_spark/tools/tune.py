@@ -100,7 +100,7 @@ def _packed_folds(feedback: Feedback) -> Iterator[list[tuple[HoldOut, Any]]]:
         if not all(hold_out.usable for hold_out in hold_outs):
             raise InputError("There are too few rows to validate on.")
         packer = estimator(config.model.name, config, feedback.inputs, trust=hold_outs[0].trust)
-        yield [(fold, held.enter_context(packer.packed(fold.train))) for fold in hold_outs]
+        yield [(fold, held.enter_context(rows.packed(packer, fold.train))) for fold in hold_outs]
 
 
 def _validate(feedback: Feedback, settings: Settings, fold: HoldOut, data: Any) -> float:

@@ -30,7 +30,7 @@ from trustrec_spark.trustsvd.user_solver import (
     workspace,
 )
 
-# Rows of the probe: the vectors whose product with a row of q, y or w is that row's contribution.
+# For one listed item, three vectors. A row of q, y or w times its vector is what that row gave.
 _ON_ROWS, _ON_SHARED, _ON_W = range(3)
 
 
@@ -78,7 +78,7 @@ def _attribute(
     into: Contributions,
 ) -> None:
     history, trust, v = users.history, users.trust, work.vectors
-    probe = np.zeros((3, v.shape[1]), np.float32)
+    multipliers = np.zeros((3, v.shape[1]), np.float32)
     for user in range(len(listed)):
         size = solve(users, user, side, work, tolerance)
         first, count = history.starts[user], history.starts[user + 1] - history.starts[user]
@@ -96,18 +96,20 @@ def _attribute(
                 on_z = row * load(score.z_weights, user, f)
                 on_rows = on_z * load(side.columns, FREE, f) / (quadratic + load(v, PENALTY, f))
                 on_shared = on_z - on_rows * quadratic
-                store(probe, _ON_ROWS, f, on_rows)
-                store(probe, _ON_SHARED, f, on_shared)
-                store(probe, _ON_W, f, on_shared + row * splat(score.w_weights[user]))
+                store(multipliers, _ON_ROWS, f, on_rows)
+                store(multipliers, _ON_SHARED, f, on_shared)
+                store(multipliers, _ON_W, f, on_shared + row * splat(score.w_weights[user]))
             for n in range(count):
-                part = work.residuals[n] * dot(work.rows, n, probe, _ON_ROWS)
+                part = work.residuals[n] * dot(work.rows, n, multipliers, _ON_ROWS)
                 if len(side.y):
                     source = history.columns[first + n]
-                    part += dot(side.y, source, probe, _ON_SHARED) / np.sqrt(count)
+                    part += dot(side.y, source, multipliers, _ON_SHARED) / np.sqrt(count)
                 into.items[first + n, place] += part
             for n in range(trust.starts[user + 1] - trust.starts[user]):
                 at = trust.starts[user] + n
-                part = users.links[at] * dot(side.w, trust.columns[at], probe, _ON_W)
+                part = users.links[at] * dot(side.w, trust.columns[at], multipliers, _ON_W)
                 if count + n < size:
-                    part += work.residuals[count + n] * dot(work.rows, count + n, probe, _ON_ROWS)
+                    part += work.residuals[count + n] * dot(
+                        work.rows, count + n, multipliers, _ON_ROWS
+                    )
                 into.trustees[edges[at], place] += part

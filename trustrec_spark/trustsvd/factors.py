@@ -131,7 +131,7 @@ class Factors(ABC):
 
 
 def follower_counts(totals: Totals) -> np.ndarray:
-    """A column with what stands in for the number of ratings of each row of w."""
+    """A column with each trustee's summed edge weights, which `regParam` takes as its count."""
     return totals["trustees"][:, -1:] + constants.SPARE_RATINGS
 
 

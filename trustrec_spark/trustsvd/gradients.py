@@ -18,7 +18,7 @@ def _touched(columns: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _sums(slots: np.ndarray, items: int, users: int, side: ItemSide) -> Sums:
-    """Room for that many touched items; without slots, for no sums at all."""
+    """Zeros for the sums of that many items. Empty `slots` turn summing off, as in serving."""
     width, training = side.q.shape[1], len(slots) > 0
     return Sums(
         slots,

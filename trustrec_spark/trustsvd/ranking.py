@@ -69,7 +69,7 @@ class RankingFactors(Factors):
         return replace(new, shrinkage=new._shrinkage_for(statistics))
 
     def for_share(self, share: float) -> Self:
-        """With the penalty that is as strong on that share of the ratings as ours is on all."""
+        """For training on only that share of the ratings: the penalty shrinks along with them."""
         return self if self.per_rating else replace(self, shrinkage=self.shrinkage * share)
 
     def moved(self, items: np.ndarray, trustees: np.ndarray, statistics: Statistics) -> Self:

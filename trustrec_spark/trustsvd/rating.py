@@ -93,7 +93,7 @@ class RatingFactors(Factors):
 
     @abstractmethod
     def _penalties(self, totals: Totals, statistics: Statistics) -> "Penalties":
-        """On the shared rows."""
+        """The penalties on q, y and w."""
 
     def _item_side(
         self, precisions: np.ndarray, free: np.ndarray, confidence: float, per_rating: bool
@@ -160,10 +160,9 @@ class Penalties(NamedTuple):
 
 
 def usual_variances(rank: int) -> np.ndarray:
-    """Unequal variances break the symmetry between factors, and keep spare ones harmless."""
-    shares = np.arange(1, rank + 1) ** -constants.VARIANCE_DECAY
+    """By column, the prior variance of q that training starts with."""
     variances = np.ones(padded(rank + BIASES), np.float32)
-    variances[BIASES : BIASES + rank] = constants.FACTOR_VARIANCE * shares / shares.sum()
+    variances[BIASES : BIASES + rank] = constants.FACTOR_VARIANCE / rank
     return variances
 
 

@@ -88,9 +88,8 @@ class _Run:
         share = max(first * growth ** min(rounds, constants.MOST_BATCHES), hurried)
         if self.warm or share > constants.LARGEST_BATCH:
             return _Batch(split=self.split)
-        return _Batch(
-            share, 2 * (seed + 1000 * rounds) + 1, self.split
-        )  # even salts are the split's
+        # The salt is odd and the validation split's even, so they pick users independently.
+        return _Batch(share, 2 * (seed + 1000 * rounds) + 1, self.split)
 
 
 class Training:

@@ -50,8 +50,8 @@ class Response(NamedTuple):
     """How an objective turns a value into a confidence and a target."""
 
     bounds: tuple[float, float]  # the value is clipped to these first
-    confidence: tuple[float, float]  # first + second · value
-    target: tuple[float, float]  # first + second · value
+    confidence: tuple[float, float]  # intercept and slope of a line in the value
+    target: tuple[float, float]  # intercept and slope of a line in the value
     threshold: float = -np.inf  # up to this value, the target is 0
     damped: bool = False  # whether the confidence is linear in value^¼ instead
 
