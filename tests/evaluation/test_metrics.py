@@ -83,11 +83,9 @@ def test_random_lists_agree_with_plain_formulas_and_a_paired_t_interval(spark):
     for name in "ab":
         lists = {u: rng.permutation(20)[: rng.integers(0, 8)] for u in users}
         flat = [(u, r + 1, int(i)) for u in users for r, i in enumerate(lists[u])]
-        predicted = test.assign(prediction=rng.uniform(1, 5, len(test)))
-        outputs[name] = Outputs(
-            spark.createDataFrame(predicted), spark.createDataFrame(flat, ["user", "rank", "item"])
-        )
-        squared[name] = (predicted.prediction - test.rating) ** 2
+        test[name] = rng.uniform(1, 5, len(test))
+        outputs[name] = Outputs(name, spark.createDataFrame(flat, ["user", "rank", "item"]))
+        squared[name] = (test[name] - test.rating) ** 2
         hits = {u: 1 + np.flatnonzero(np.isin(lists[u][:k], truth[u])) for u in users}
         best = {u: 1 + np.arange(min(k, len(truth[u]))) for u in users}
         ndcg[name] = [sum(1 / np.log2(hits[u] + 1)) / sum(1 / np.log2(best[u] + 1)) for u in users]

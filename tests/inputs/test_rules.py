@@ -145,6 +145,7 @@ def test_check_prints_what_the_inputs_hold(spark, tmp_path):
 
 def test_repeats_of_a_large_input_are_found_in_buckets(spark, monkeypatch):
     monkeypatch.setattr(repeated, "_BUCKET_ROWS", 100)
+    monkeypatch.setattr(repeated, "_MOST_ON_DRIVER", 0)
     ratings = spark.range(500, numPartitions=3).selectExpr(
         "id % 410 AS user", "'a' AS item", "double(id) AS rating", "id AS timestamp"
     )

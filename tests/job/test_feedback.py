@@ -31,7 +31,7 @@ def sides(**inputs):
         CUT
     ) as held:
         train = held.train.select("user", "item", "rating")
-        return [sorted(map(tuple, rows.collect())) for rows in (train, held.test, held.rated)]
+        return [sorted(map(tuple, rows.collect())) for rows in (train, held.test)]
 
 
 def test_rows_after_the_cut_do_not_shape_training_rows(spark):
@@ -52,14 +52,14 @@ def test_rows_after_the_cut_do_not_shape_training_rows(spark):
     assert train.keys() == {(1, "a"), (1, "b"), (2, "a"), (3, "a"), (3, "b")}
     assert train[2, "a"] == 4  # a rating overrules a pseudo-rating
     assert all(2 <= rating <= 5 for rating in train.values())
-    assert one[1:] == [[(1, "c"), (4, "a")], [(4, "a", 1)]]
+    assert one[1] == [(1, "c", None, True), (4, "a", 1, True)]
 
 
 def test_a_pair_rated_on_both_sides_of_the_cut_trains_only_on_its_early_ratings(spark):
     rows = ratings(spark, "(1, 'a', 1, 1), (1, 'a', 2, 2), (1, 'a', 12, 5), (1, 'b', 12, 3)")
     counts = {"ratings.repeated_pairs": 2}
-    train, _, rated = sides(ratings=rows, counts=counts)
-    assert ([row[2] for row in sorted(train)], rated) == ([1, 2], [(1, "b", 3)])
+    train, test = sides(ratings=rows, counts=counts)
+    assert ([row[2] for row in sorted(train)], test) == ([1, 2], [(1, "b", 3, True)])
 
 
 def test_dislikes_are_no_hits_and_events_among_likes_are_likes(spark):
@@ -71,8 +71,7 @@ def test_dislikes_are_no_hits_and_events_among_likes_are_likes(spark):
     )
     with Feedback.of(inputs, CONFIG).hold_out(CUT) as held:
         assert (3, "a", 1) in held.train.select("user", "item", "rating").collect()
-        assert set(held.test.collect()) == {(2, None), (2, "b")}
-        assert held.rated.count() == 2
+        assert set(held.test.collect()) == {(2, "a", 0, False), (2, "b", 1, True)}
 
 
 def test_without_usable_times_auto_splits_by_hash_and_time_is_an_error(spark):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
-_WORK_PER_COLLECTION = 30  # in time, so collections take about 3% of it at most
+_WORK_PER_COLLECTION = 70  # in time, so collections take about 1.5% of it at most
 
 
 @dataclass

@@ -4,10 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from scipy.special import stdtrit
 
@@ -15,14 +16,7 @@ from trustrec_spark.columns import column, require_columns
 from trustrec_spark.data.inference import ValueRule
 from trustrec_spark.distributed.platform import cached
 from trustrec_spark.errors import ConfigError, InputError
-from trustrec_spark.evaluation.per_user import (
-    SEGMENTS,
-    Outputs,
-    Term,
-    errors_per_user,
-    per_user,
-    terms,
-)
+from trustrec_spark.evaluation.per_user import SEGMENTS, Outputs, Term, per_user, terms
 from trustrec_spark.preferences.strays import histogram
 from trustrec_spark.preferences.values import finite
 
@@ -80,42 +74,50 @@ def evaluate(
     out, unless `keepSeen` says that these lists do not.
     """
     ids = {"user": userCol, "item": itemCol}
-    rated = ids | ({"rating": ratingCol} if ratingCol in test.columns else {})
-    history, predictions, catalogue, sample = None, None, 0, None
+    predicted = lists is None or {ratingCol, predictionCol} <= set(test.columns)
+    wanted = ids | ({"rating": ratingCol} if predicted or ratingCol in test.columns else {})
+    if predicted:
+        wanted |= {"prediction": predictionCol}
+        wanted |= {"fallback": "fallback"} if ("fallback", "boolean") in test.dtypes else {}
+    test, history, catalogue, sample = _renamed(test, "test", wanted), None, 0, None
     if train is not None:
-        if "rating" in rated and ratingCol in train.columns:
-            sample = _renamed(train, "train", rated)
+        sample = (
+            train.select(column(ratingCol).alias("rating")) if ratingCol in train.columns else None
+        )
         train = _renamed(train, "train", ids)
         history = train.groupBy("user").count()
     # What a model computes is read several times here, and Spark would compute it each time.
     with ExitStack() as held:
-        if lists is None or {ratingCol, predictionCol} <= set(test.columns):
-            wanted = ids | {"rating": ratingCol, "prediction": predictionCol}
-            wanted |= {"fallback": "fallback"} if ("fallback", "boolean") in test.dtypes else {}
-            predictions = held.enter_context(cached(_renamed(test, "test", wanted)))
-        test = _renamed(test, "test", rated) if predictions is None else predictions
-        relevant, items = F.lit(True), test.select("item")
-        if "rating" in rated:
-            values = histogram(test if sample is None else sample, F.col("rating"))
-            rule, rating = ValueRule().completed(values), F.col("rating").cast("double")
-            stray = F.coalesce(rule.is_stray(finite(rating)), F.lit(False))
-            relevant = F.coalesce(rating > rule.threshold(values), F.lit(True)) & ~stray
-            predictions = None if predictions is None else predictions.where(~stray)
-        if train is not None and lists is not None and not keepSeen:
-            test = test.join(train.withColumn("seen", F.lit(True)), list(ids), "left")
-            relevant &= F.col("seen").isNull()
-        test = test.select("user", F.when(relevant, F.col("item")).alias("item"))
+        test = held.enter_context(cached(test)) if predicted else test
         if lists is not None:
             lists, known = _canonical_lists(lists, userCol, itemCol), train
             if known is None:
                 lists = held.enter_context(cached(lists))
-                known = items.union(_listed_items(lists))
-            catalogue = known.select("item").dropna().distinct().count()
-        outputs = {"": Outputs(predictions, lists)}
-        rows = compare(test, outputs, history, catalogue=catalogue, k=k, light=light)
+                known = test.select("item").union(_listed_items(lists))
+            catalogue = known.select("item").distinct().count()
+        judged = _judged(test, sample, seen=None if keepSeen or lists is None else train)
+        outputs = {"": Outputs("prediction" if predicted else None, lists)}
+        rows = compare(judged, outputs, history, catalogue=catalogue, k=k, light=light)
     if not rows:
         raise InputError("There is nothing to evaluate: `test` has no rows that are relevant.")
     return metrics_frame(test.sparkSession, rows).drop("model")
+
+
+def _judged(test: DataFrame, sample: DataFrame | None, seen: DataFrame | None) -> DataFrame:
+    """Without strays, and with `is_relevant`. The ratings of `sample`, if any, give the scale."""
+    relevant = F.lit(True)
+    if "rating" in test.columns:
+        rating = F.col("rating").cast("double")
+        values = histogram(test if sample is None else sample, rating)
+        rule = ValueRule().completed(values)
+        test = test.where(~F.coalesce(rule.is_stray(finite(rating)), F.lit(False)))
+        # Beside predictions, a missing rating is an error and not a row to be skipped.
+        test = test.withColumn("rating", F.coalesce(rating, F.lit(math.nan)))
+        relevant = rating > rule.threshold(values)  # Spark orders NaN above all numbers
+    if seen is not None:
+        test = test.join(seen.distinct().withColumn("seen", F.lit(True)), ["user", "item"], "left")
+        relevant &= F.col("seen").isNull()
+    return test.withColumn("is_relevant", relevant)
 
 
 def compare(
@@ -130,13 +132,17 @@ def compare(
 ) -> list[Metric]:
     """The metrics of several models, computing each one's outputs once.
 
+    `test` is as for `per_user`.
     `history` (user, count) gives the segments, and `catalogue`, a number of items, the coverage.
     `differences={"lift": ("a", "b")}` adds a model "lift" that is a minus b, paired user by user.
     """
     if k < 1:
         raise ConfigError(f"k must be at least 1, not {k}.")
     differences = differences or {}
-    wanted = {name: terms(m, outputs, k) for m, (name, outputs) in enumerate(models.items())}
+    wanted = {
+        name: terms(m, outputs, k, "fallback" in test.columns)
+        for m, (name, outputs) in enumerate(models.items())
+    }
     for name, (first, second) in differences.items():
         other = {term.metric: term.amount for term in wanted[second]}
         wanted[name] = [
@@ -164,20 +170,6 @@ def compare(
     )
 
 
-def rating_errors(predictions: DataFrame) -> list[Metric]:
-    """`rmse` and `mae` of many models in one pass, from rows of model, user, rating, prediction.
-
-    `model` is a number, which comes back as text.
-    """
-    users = errors_per_user(predictions, "model").toDF("model", "user", "errors_0")
-    named = [("", term) for term in terms(0, Outputs(predictions), k=1)]
-    return [
-        row._replace(model=str(model))
-        for term, model, moments in _moments(users, named, by="model")
-        for row in _ratios(named, {(term, "all"): np.array(moments)}, {})
-    ]
-
-
 def find(rows: Sequence[Metric], model: str, metric: str, segment: str = "all") -> Metric | None:
     return next((row for row in rows if row[:3] == (model, segment, metric)), None)
 
@@ -186,26 +178,27 @@ def metrics_frame(spark: SparkSession, rows: Sequence[Metric]) -> DataFrame:
     return spark.createDataFrame(rows, _SCHEMA).coalesce(1)
 
 
-def _moments(users: DataFrame, named: Sequence[tuple[str, Term]], by: str) -> list[Row]:
-    """For each term and group: the users, Σx, Σw, Σx², Σxw and Σw² of amount x and weight w."""
-    pairs = ", ".join(f"struct(double({t.amount}) AS x, double({t.weight}) AS w)" for _, t in named)
-    moments = "array(count(*), sum(x), sum(w), sum(x * x), sum(x * w), sum(w * w))"
-    return sorted(
-        users.selectExpr(by, f"posexplode(array({pairs})) AS (term, pair)")
-        .selectExpr("term", by, "pair.*")
-        .where("w > 0")
-        .groupBy("term", by)
-        .agg(F.expr(moments))
-        .collect()
-    )
-
-
 def _sums(users: DataFrame, named: Sequence[tuple[str, Term]]) -> dict[tuple[int, str], np.ndarray]:
-    """The moments by term and segment."""
+    """For each term and segment: the users, Σx, Σw, Σx², Σxw and Σw² of amount x and weight w."""
+    weights = {weight: at for at, weight in enumerate(dict.fromkeys(t.weight for _, t in named))}
+    values = users.selectExpr(
+        "segment",
+        *(f"double({weight}) AS w{at}" for weight, at in weights.items()),
+        *(f"double({term.amount}) AS x{at}" for at, (_, term) in enumerate(named)),
+    )
+    # Terms that share a weight share its three sums, since Spark computes equal aggregates once.
+    sums_of = (
+        "array(count_if({w} > 0), sum({x}), sum({w}), sum({x}*{x}), sum({x}*{w}), sum({w}*{w}))"
+    )
+    moments = (
+        F.expr(sums_of.format(x=f"x{at}", w=f"w{weights[term.weight]}"))
+        for at, (_, term) in enumerate(named)
+    )
     sums: dict[tuple[int, str], np.ndarray] = defaultdict(lambda: np.zeros(6))
-    for term, segment, values in _moments(users, named, by="segment"):
-        for name in {SEGMENTS[segment], "all"}:
-            sums[term, name] += values
+    for segment, *by_term in sorted(values.groupBy("segment").agg(*moments).collect()):
+        for (term, found), name in product(enumerate(by_term), {SEGMENTS[segment], "all"}):
+            if found[0]:
+                sums[term, name] += found
     return sums
 
 

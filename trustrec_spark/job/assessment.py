@@ -13,6 +13,7 @@ from trustrec_spark.job.estimators import TRUST_SVD, estimator
 from trustrec_spark.job.feedback import Feedback, HoldOut
 from trustrec_spark.job.verdict import BASELINES, TRUST_GAIN
 from trustrec_spark.models.checkpoint import Checkpoint
+from trustrec_spark.models.comparison import predictions_of
 
 NO_TRUST = "trustsvd_no_trust"
 
@@ -76,16 +77,15 @@ def with_fallback(name: str, model: Any, fallback: str) -> Any:
 
 def _measure(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> list[Metric]:
     settings = feedback.config.evaluation
+    raters = {name: model for name, model in fitted.models.items() if name != "most_popular"}
+    columns = {name: f"prediction_{place}" for place, name in enumerate(raters)}
     with cached(hold_out.test.select("user").distinct()) as users:
         outputs = {
-            name: Outputs(
-                predictions=None if name == "most_popular" else model.predict(hold_out.rated),
-                lists=model.recommendForUserSubset(users, settings.k),
-            )
+            name: Outputs(columns.get(name), model.recommendForUserSubset(users, settings.k))
             for name, model in fitted.models.items()
         }
         return compare(
-            hold_out.test,
+            predictions_of(fitted.data, list(raters.values()), hold_out.test),
             outputs,
             fitted.data.userCounts,
             catalogue=len(fitted.data.catalog),

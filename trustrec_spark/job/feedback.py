@@ -37,8 +37,7 @@ class Derived:
 class HoldOut:
     train: DataFrame  # user, item, rating[, timestamp]
     trust: DataFrame | None
-    test: DataFrame  # user, item: the pairs to find, none in `train`; a dislike has a null item
-    rated: DataFrame  # user, item, rating: the held-out pairs on which rating errors are measured
+    test: DataFrame  # user, item, rating (null for mere events), is_relevant; none is in `train`
 
     @property
     def usable(self) -> bool:
@@ -109,18 +108,19 @@ class Feedback:
                 assert before.events is not None and after.events is not None
                 options = before._pseudo_options
                 unseen = held_out_pseudo_ratings(before.events, after.events, **options)
-                with cached(unseen.select(ROW)) as rated:
-                    yield HoldOut(train.training, before.trust, rated.select(PAIR), rated)
+                with cached(unseen.select(ROW)) as test:
+                    yield HoldOut(
+                        train.training, before.trust, test.withColumn("is_relevant", F.lit(True))
+                    )
                 return
-            test = rated.select(*PAIR, (F.col("rating") > self.inputs.threshold).alias("liked"))
+            test = rated.withColumn("is_relevant", F.col("rating") > self.inputs.threshold)
             if after.events is not None:  # as in training, a rating overrules the pair's events
-                unrated = after.events.join(rated, PAIR, "left_anti")
-                test = test.union(unrated.select(*PAIR, F.lit(True)))
+                unrated = after.events.select(PAIR).distinct().join(rated, PAIR, "left_anti")
+                test = test.union(unrated.select(*PAIR, F.lit(None).cast("double"), F.lit(True)))
             repeats = self.events is not None or self.has_repeats
             if repeats and isinstance(split, TimeSplit):  # only a time cut can part a pair's rows
-                test, rated = (rows.join(before.pairs, PAIR, "left_anti") for rows in (test, rated))
-            test = test.select("user", F.when(F.col("liked"), F.col("item")).alias("item"))
-            yield HoldOut(train.training, before.trust, test, rated)
+                test = test.join(before.pairs, PAIR, "left_anti")
+            yield HoldOut(train.training, before.trust, test)
 
     @property
     def _frames(self) -> list[DataFrame]:

@@ -13,7 +13,8 @@ from trustrec_spark.config.loading import dump_config
 from trustrec_spark.config.schema import Config
 from trustrec_spark.distributed.platform import cached
 from trustrec_spark.errors import InputError
-from trustrec_spark.evaluation.metrics import rating_errors
+from trustrec_spark.evaluation.metrics import compare, find
+from trustrec_spark.evaluation.per_user import Outputs
 from trustrec_spark.evaluation.splits import divide, hash_folds
 from trustrec_spark.inputs.load import Inputs, load_inputs
 from trustrec_spark.job.estimators import TRUST_SVD, estimator
@@ -142,9 +143,11 @@ class _Bench:
                 )
 
             sparsity = 1 - data.statistics.ratings / self.cells
-            errors = rating_errors(predictions_of(data, list(map(fitted, fits)), test))
+            outputs = {str(place): Outputs(f"prediction_{place}") for place in range(len(fits))}
+            errors = compare(predictions_of(data, list(map(fitted, fits)), test), outputs)
             for place, fit in enumerate(fits):
-                rmse, mae = (row for row in errors if row.model == str(place))
+                rmse, mae = (find(errors, str(place), name) for name in ("rmse", "mae"))
+                assert rmse and mae
                 penalties = fit.reg_param, fit.trust_reg_param
                 yield (
                     experiment,

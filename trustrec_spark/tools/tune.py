@@ -110,11 +110,12 @@ def _validate(feedback: Feedback, settings: Settings, fold: HoldOut, data: Any) 
     needed = {"objective": "rating" if rating else "ranking"}
     extra = needed if config.model.objective == "both" else {}
     model = estimator(config.model.name, config, feedback.inputs, **extra).fitPacked(data)
+    test = fold.test
     if rating:
-        outputs = Outputs(predictions=model.predict(fold.rated))
+        test, outputs = model.predict(test), Outputs("prediction")
     else:
         outputs = Outputs(lists=model.recommendForUserSubset(fold.test.select("user"), k))
-    measured = find(compare(fold.test, {"trial": outputs}, k=k), "trial", metric)
+    measured = find(compare(test, {"trial": outputs}, k=k), "trial", metric)
     if measured is None:
         raise InputError(f"The validation rows have no ratings to measure {label(metric)} on.")
     return measured.value
