@@ -83,7 +83,7 @@ BROKEN = {
         "`user` column would turn from integer to text",
     ),
 }
-QUICK = ("allow cut to one", "block cut to nothing", "users permuted", "scale reversed", "a guest")
+QUICK = ("block cut to nothing", "users permuted")
 
 
 @pytest.mark.parametrize("case", [name if name in QUICK else slow(name) for name in BROKEN])

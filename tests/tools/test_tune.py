@@ -19,9 +19,9 @@ def configured(folder, model, **settings):
 def test_a_grid_mends_a_bad_setting_and_packs_once_per_fold(spark, tmp_path, monkeypatch):
     packed, sizes = TrustSVD.packed, []
 
-    def counting(self, rows):
+    def counting(self, rows, **options):
         sizes.append(rows.count())
-        return packed(self, rows)
+        return packed(self, rows, **options)
 
     monkeypatch.setattr(TrustSVD, "packed", counting)
     config = configured(
