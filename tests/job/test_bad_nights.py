@@ -110,9 +110,10 @@ def test_a_harmless_night_and_the_one_after_it_are_published(spark, folder, case
 
 
 @pytest.mark.platform
-def test_the_repair_of_a_first_night_of_zeros_is_published(spark, tmp_path):
-    night(spark, tmp_path, ratings=RATINGS.assign(rating=0))
-    assert night(spark, tmp_path).record.status == "published"
+@pytest.mark.parametrize("declared", [[], ["ratings.scale=[0,5]"]])
+def test_the_repair_of_a_first_night_of_zeros_is_published(spark, tmp_path, declared):
+    night(spark, tmp_path, *declared, ratings=RATINGS.assign(rating=0))
+    assert night(spark, tmp_path, *declared).record.status == "published"
 
 
 @pytest.mark.platform

@@ -148,6 +148,9 @@ def test_a_run_of_the_first_release_is_a_baseline(spark, tmp_path):
     assert (
         len(stored.evidence.feeds["ratings"].pairs) == stored.evidence.counts["pairs in [ratings]"]
     )
+    feed = stored.evidence.feeds["ratings"]
+    unchanged = [night(stored.day + n, last_day=feed.last_day, rows=feed.rows) for n in (9, 2, 1)]
+    assert "used to advance" not in said(*unchanged, stored)
     objections = said(night(counts={"users with a list": 3}), stored)
     assert "users with a list shrank" in objections
     assert "`item` column would turn from integer to text" in objections

@@ -16,7 +16,7 @@ def test_kernels_run_where_no_cache_folder_is_writable():
     )
     script = """
 import numpy as np
-from trustrec_spark.numerics.csr import draws
+from trustrec_spark.numerics.sampling import draws
 print(draws.stats.cache_path, len(draws(np.arange(3, dtype=np.uint64), 0)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], env=nowhere) == b"None 3\n"

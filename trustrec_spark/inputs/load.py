@@ -186,7 +186,8 @@ def _add(inputs: Inputs, raw: Raw, cleaned: Cleaned, limit: str | None, cleanup:
             inputs.notes.append(f"[{name}] has no times, so --as-of keeps all its rows")
     if name == "ratings":
         inputs.rating_rule, inputs.threshold = cleaned.value_rule, cleaned.threshold
-        low, high = inputs.rating_scale = cleaned.value_rule.scale or cleaned.ranges["rating"]
+        inputs.rating_scale = cleaned.ranges["rating"]
+        low, high = cleaned.value_rule.scale or inputs.rating_scale
         declared = getattr(raw.source, "kind", None) and cleaned.value_rule.scale
         inputs.values = (
             f"{cleaned.value_rule.kind} from {low:g} to {high:g} "

@@ -70,7 +70,13 @@ def _from_first_release(record: RunRecord, stored: Mapping[str, Any]) -> Evidenc
     if len(names := [name for name in ("ratings", "events") if name in sizes]) == 1:
         hashes = np.frombuffer(base64.b64decode(stored["sample"]), "<i4")[::2]
         sample = np.array([(each, 1, np.nan, np.nan) for each in hashes], SAMPLE_ROW)
-        feeds[names[0]] = Feed(sample=encoded(sample), lost=1.0)
+        latest = record.details["lineage"]["latest"]
+        feeds[names[0]] = Feed(
+            sample=encoded(sample),
+            rows=sizes[names[0]],
+            lost=1.0,  # unknown, so nothing counts as a rise
+            last_day=None if latest is None else latest / 86_400,
+        )
     counts = {"users with a list": sum(record.details["users"].values())}
     if "ratings" in sizes:
         repeats = record.input_counts.get("ratings.repeated_pairs", 0)
