@@ -99,6 +99,9 @@ def test_declarations_hold_through_fold_in_and_saving(frame, stars, tmp_path):
     assert folded.summary.set_aside == {"unrated": 1, "stray_rating": 1}
     assert folded.summary.ratings == len(stars) + 1
 
+    inferred = MostPopular().fit(frame(stars)).foldIn(frame([(700, 1, -1.0), (700, 2, 50.0)]))
+    assert inferred.summary.set_aside == {"stray_rating": 2}
+
     fitted = TrustSVD(ratingKind="counts", maxIter=2).fit(frame(plus(stars, (20, 79, 50.0))))
     fitted.save(str(tmp_path / "model"))
     loaded = TrustSVDModel.load(str(tmp_path / "model"))

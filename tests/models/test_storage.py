@@ -42,10 +42,11 @@ def test_an_estimator_keeps_its_params_and_trust(frame, tmp_path):
     assert (loaded.getRank(), loaded.getRegParam(), loaded.trust.collect()) == (3, None, [(1, 2)])
 
 
-def test_a_model_stored_in_format_1_still_opens(spark):
-    """Never rewrite this folder: a later format adds one of its own."""
-    expected = json.loads((STORED / "format-1.json").read_text())
-    found = sorted(TrustSVDModel.load(str(STORED / "format-1")).lists(2).collect())
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_model_still_opens(spark, name):
+    """Never rewrite these folders: a later format adds one of its own."""
+    expected = json.loads((STORED / f"{name}.json").read_text())
+    found = sorted(TrustSVDModel.load(str(STORED / name)).lists(2).collect())
     assert [list(row[:3]) for row in found] == [row[:3] for row in expected]
     assert [x for row in found for x in row[3:5]] == pytest.approx(
         [x for row in expected for x in row[3:5]], abs=1e-4

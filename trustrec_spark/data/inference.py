@@ -172,6 +172,8 @@ def _lowest_real(found: Histogram) -> float:
     values, counts = found
     if len(values) <= 3:
         return -np.inf
+    if values[0] >= 0:  # so that a negative value is a stray also when it is folded in later
+        return 0.0
     gaps, below = np.diff(values), np.cumsum(counts)[:-1]
     apart = (gaps > values[-1] - values[1:]) & (values[:-1] < 0) & (below < found.total / 2)
     start = int(max(np.flatnonzero(apart[:-2]) + 1, default=0))
