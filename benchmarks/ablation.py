@@ -23,7 +23,7 @@ from trustrec_spark.blocks.in_memory import packed_in_memory
 from trustrec_spark.blocks.trustee_items import Delivery
 from trustrec_spark.numerics.item_index import index_of
 from trustrec_spark.numerics.top_n import top_n
-from trustrec_spark.signals import SIGNALS, friends
+from trustrec_spark.signals import SIGNALS
 from trustrec_spark.signals.signal import Term
 from trustrec_spark.trustsvd import constants
 

@@ -13,6 +13,8 @@ _HOMES = {
     "WeightedRatingModel": "models.baselines",
     "MostPopular": "models.baselines",
     "MostPopularModel": "models.baselines",
+    "Trending": "models.baselines",
+    "TrendingModel": "models.baselines",
     "Checkpoint": "models.checkpoint",
     "Candidates": "models.candidates",
     "UPCC": "models.neighbourhood",

@@ -5,7 +5,7 @@ import pytest
 
 from tests.tiny import only_block
 from trustrec_spark import TrustSVD
-from trustrec_spark.numerics.scores import sparse_scores_at
+from trustrec_spark.numerics.candidates import sparse_scores_at
 from trustrec_spark.ranking.reasons import reasons_for
 
 WEIGHTS = {

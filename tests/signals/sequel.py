@@ -6,7 +6,8 @@ import numpy as np
 
 from trustrec_spark.numerics.csr import CSR
 from trustrec_spark.numerics.scores import SparseScores
-from trustrec_spark.signals.signal import Scores, Signal, Term
+from trustrec_spark.signals.scores import Scores
+from trustrec_spark.signals.signal import Signal, Term
 
 
 @dataclass

@@ -5,6 +5,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from itertools import chain
@@ -35,6 +36,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 Work = Callable[[Block, T], tuple[dict[Key, Part], R]]  # returns partial sums and any other result
 View = Callable[[Block], Block]
+Send = Callable[[Block, T], Iterable[Any]]
+Combine = Callable[[list[Any], T], R]
 
 # Spark 3.5 hands Python 10,000 rows at once whatever their size, so records that may come in any
 # number must be small.
@@ -130,6 +133,11 @@ class Blocks(ABC):
         results in the blocks' order. `size` is about the bytes of the sums."""
 
     @abstractmethod
+    def exchange(self, send: Send[T], combine: Combine[T, R], value: T, shards: int) -> list[R]:
+        """`send(block, value)` yields a message for each shard in turn. Returns, for each shard,
+        what `combine(messages, value)` makes of those that it got."""
+
+    @abstractmethod
     def _records(self, delivery: Delivery) -> tuple[DataFrame, _Loader]:
         """A frame with a partition for each block, and the loader that reads such a partition."""
 
@@ -199,6 +207,16 @@ class DriverBlocks(Blocks):
         tasks = [lambda block=block: work(loader.prepared(block), value) for block in self.blocks]
         return aggregation.on_driver(tasks, self.cores)
 
+    def exchange(self, send: Send[T], combine: Combine[T, R], value: T, shards: int) -> list[R]:
+        senders = self.collect(lambda block, value: iter(send(block, value)), value)
+        results: list[R] = []
+        with ThreadPoolExecutor(self.cores) as pool:
+            for start in range(0, shards, self.cores):  # so that few messages are held at once
+                wave = range(start, min(start + self.cores, shards))
+                messages = [list(pool.map(next, senders)) for _ in wave]
+                results += pool.map(lambda each: combine(each, value), messages)
+        return results
+
     def _records(self, delivery: Delivery) -> tuple[DataFrame, _Loader]:
         loader = self._loader(delivery)._replace(pickled=self._pickled)
         return transport.heads(self.spark, self.count, self.count), loader
@@ -208,7 +226,7 @@ class DriverBlocks(Blocks):
         if loader.delivery is Delivery.NONE:
             return loader
         if delivery not in self._delivered:
-            blocks = map(loader._replace(views=()).prepared, self.blocks)
+            blocks = map(loader.prepared, self.blocks)
             self._delivered[delivery] = tuple(
                 items_for_followers(each, delivery) for each in blocks
             )
@@ -240,12 +258,21 @@ class ExecutorBlocks(Blocks):
 
         return aggregation.on_executors(frame, self.count, task, value, size)
 
+    def exchange(self, send: Send[T], combine: Combine[T, R], value: T, shards: int) -> list[R]:
+        frame, loader = self._records(Delivery.NONE)
+
+        def task(records: Iterator[Record], value: T) -> tuple[int, Iterable[Any]]:
+            number, block, _ = loader.load(records)
+            return number, send(block, value)
+
+        return aggregation.exchanged(frame, task, combine, value, shards)
+
     def _records(self, delivery: Delivery) -> tuple[DataFrame, _Loader]:
         frame, loader = self.frames[0], self._loader(delivery)._replace(checksums=self.checksums)
         if loader.delivery is Delivery.NONE:
             return frame, loader
         if delivery not in self._delivered or self._delivered[delivery][0] is not frame:
-            sent = replace(self, views=()).map(_send_trustee_items, delivery, RECORDS)
+            sent = self.map(_send_trustee_items, delivery, RECORDS)
             together = pinned(transport.grouped_by_block(frame.unionByName(sent), self.count))
             self._delivered[delivery] = frame, together
         return self._delivered[delivery][1], loader

@@ -8,16 +8,19 @@ import pyarrow.compute as pc
 
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.collection import Blocks, checksum_of
+from trustrec_spark.data.clock import Clock
 from trustrec_spark.data.inference import Histogram, ValueRule
 from trustrec_spark.data.scale import Scale
 from trustrec_spark.data.statistics import Statistics
 from trustrec_spark.errors import InputError
 from trustrec_spark.numerics.ids import array_of, sorted_distinct
 from trustrec_spark.numerics.partial_sums import Part
+from trustrec_spark.numerics.sampling import thinned
 
 # Only the most followed get a row of w, so that what is broadcast does not grow with the users.
 # The items of all trusted users still reach their followers' lists.
 MOST_TRUSTEES = 50_000
+_TIMES_SAMPLED = 200_000
 _BY_FOLLOWERS = [("followers", "descending"), ("user", "ascending")]
 
 
@@ -34,16 +37,17 @@ class _Count(NamedTuple):
     samples: tuple[list[object], list[object]]  # ids with ratings, and ids in the graph
     checksum: int
     histogram: Histogram
+    times: np.ndarray  # of a sample of the entries
 
 
 def counted(
-    blocks: Blocks, rated: np.ndarray, bounds: tuple[float, float], rule: ValueRule
+    blocks: Blocks, rows: int, rated: np.ndarray, bounds: tuple[float, float], rule: ValueRule
 ) -> Counted:
     """`rated` marks the items of the catalogue that had ratings when they were first counted."""
     items = len(rated)
     centre = float(np.float32(sum(bounds) / 2))
     quota = 2 * MOST_TRUSTEES // blocks.count + 1000  # users are spread evenly, by hash
-    tables, counts = blocks.sum(_count, (items, centre, quota), 32 * items)
+    tables, counts = blocks.sum(_count, (items, centre, quota, _TIMES_SAMPLED / rows), 32 * items)
     votes, sums, squares, above_zero = tables["items"].T
     total = {name: sum(count.sums[name] for count in counts) for name in counts[0].sums}
     if not votes[rated].all():
@@ -73,13 +77,14 @@ def counted(
         edges=int(total["edges"]),
         mean_trust=total["trust"] / total["edges"] if total["edges"] else 1.0,
         repeats=int(total["repeats"]),
+        clock=Clock.of(np.concatenate([count.times for count in counts])),
     )
     trustees = sorted_distinct(array_of(followed[:MOST_TRUSTEES], "user"))
     return Counted(statistics, trustees, tuple(count.checksum for count in counts), rule)
 
 
-def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part], _Count]:
-    items, centre, quota = given
+def _count(block: Block, given: tuple[int, float, int, float]) -> tuple[dict[str, Part], _Count]:
+    items, centre, quota, sampled = given
     history, lengths = block.history.matrix, block.history.lengths
     centred = history.values - np.float64(centre)
     sums_of = (None, centred, centred**2)
@@ -114,8 +119,16 @@ def _count(block: Block, given: tuple[int, float, int]) -> tuple[dict[str, Part]
         (raters, members),
         checksum_of(block),
         block.histogram,
+        _some_times(block, sampled),
     )
     return {"items": Part(items, rated, per_item[rated].astype(float))}, count
+
+
+def _some_times(block: Block, share: float) -> np.ndarray:
+    if block.history.times is None:
+        return np.zeros(0)
+    times = block.history.matrix._replace(values=block.history.times)
+    return thinned(times, block.keys + np.uint64(1 << 40), np.full(len(block), share), True).values
 
 
 _UNSTABLE = "The ratings differ each time Spark reads them. Write them to a table, and fit on that."

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from pyspark.sql.types import (
 )
 
 from trustrec_spark.blocks import packing, placement
+from trustrec_spark.blocks.activity import Activity, activity_of
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.collection import Blocks, View
 from trustrec_spark.blocks.counting import counted
@@ -56,6 +58,20 @@ class PackedRatings:
         scale = self.statistics.scale
         return (0.0, 1.0) if self.interactions_only else (scale.low, scale.high)
 
+    @cached_property
+    def activity(self) -> Activity:
+        """Counted on first use."""
+        return activity_of(self.blocks, len(self.catalog), self.statistics.clock)
+
+    def recounted(self) -> "PackedRatings":
+        """With the votes that are left after a view has hidden rows."""
+        votes, positives = (counts.astype(np.int64) for counts in self.activity[:2])
+        degree = self.statistics.user_degree * votes.sum() / self.statistics.ratings
+        counts = replace(self.statistics, votes=votes, positives=positives, user_degree=degree)
+        data = replace(self, statistics=counts)
+        vars(data)["activity"] = self.activity  # saves counting it again
+        return data
+
     def viewed(self, view: View) -> "PackedRatings":
         """With each block changed by `view`. The statistics stay those of the rows as packed."""
         return replace(self, blocks=self.blocks.viewed(view))
@@ -81,7 +97,7 @@ class PackedRatings:
         )
 
     def ratings(self) -> DataFrame:
-        """user, item, rating, time, count: one row for each pair."""
+        """user, item, rating, time, count: one row for each pair and time."""
         schema = self.schema(
             user="user", item="item", rating=FloatType(), time=DoubleType(), count=IntegerType()
         )
@@ -188,7 +204,7 @@ def _packed(rows: TrainingRows, blocks: int | None) -> Iterator[PackedRatings]:
     ) as placed:
         has_ratings = places_of(catalog.ids, array_of(rated, "item")) >= 0
         found = counted(
-            placed, has_ratings, (exact.get(low, low), exact.get(high, high)), rows.rule
+            placed, total, has_ratings, (exact.get(low, low), exact.get(high, high)), rows.rule
         )
         yield PackedRatings(
             blocks=replace(

@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any, cast
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,15 +12,18 @@ from trustrec_spark.blocks.counting import counted
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.data.catalog import Catalog
 from trustrec_spark.data.inference import ValueRule
-from trustrec_spark.numerics.ids import array_of
+from trustrec_spark.numerics.ids import array_of, places_of, sorted_distinct
 
 
-def packed_in_memory(ratings: pa.Table, trust: pa.Table | None = None) -> PackedRatings:
+def packed_in_memory(
+    ratings: pa.Table, trust: pa.Table | None = None, items: pa.Table | None = None
+) -> PackedRatings:
     """One block, for `fitPacked` and the scorers; nothing that returns a DataFrame works on it.
 
-    `ratings` has user, item, rating and maybe time; `trust` has truster, trustee and weight.
+    `ratings` has user, item, rating and maybe time; `trust` has truster, trustee and weight;
+    `items` has item and any features, with `tags` as lists.
     """
-    catalog = Catalog.of(array_of(ratings, "item"))
+    catalog = Catalog.of(array_of(ratings, "item"), items)
     records = [
         *packing.rating_records(ratings, 1),
         *(packing.trust_records(trust, 1) if trust else ()),
@@ -30,7 +32,8 @@ def packed_in_memory(ratings: pa.Table, trust: pa.Table | None = None) -> Packed
     none = cast(Any, None)
     blocks = DriverBlocks(spark=none, count=1, blocks=[packing.build_block(records, spec)])
     low, high = pc.min_max(ratings["rating"]).as_py().values()
-    found = counted(blocks, np.ones(len(catalog), bool), (low, high), ValueRule())
+    rated = places_of(catalog.ids, sorted_distinct(array_of(ratings, "item"))) >= 0
+    found = counted(blocks, len(ratings), rated, (low, high), ValueRule())
     blocks = replace(blocks, scale=found.statistics.scale, has_trust=bool(trust))
     return PackedRatings(
         blocks, none, none, catalog, found.trustee_ids, found.statistics, False, found.rule, {}

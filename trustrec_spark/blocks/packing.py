@@ -124,15 +124,22 @@ def build_block(records: Iterable[Record], spec: BlockSpec) -> Block:
 
 
 def ratings_of(block: Block, item_ids: pa.Array) -> pa.RecordBatch:
+    """Rows that pack to the same block. Earlier rows have the latest value, and no count."""
     history, size = block.history, len(block.history.items)
-    times = np.full(size, -np.inf) if history.times is None else history.times
+    entries, times = np.arange(size), np.full(size, -np.inf)
+    counts = np.ones(size, np.int32) if history.counts is None else history.counts
+    if history.times is not None:
+        times = history.times
+    if (earlier := history.earlier) is not None:
+        entries, times = np.append(entries, earlier.row_of_entry), np.append(times, earlier.values)
+        counts = np.append(counts, np.zeros(len(earlier.values), np.int32))
     return pa.RecordBatch.from_pydict(
         {
-            "user": block.user_ids.take(history.matrix.row_of_entry),
-            "item": item_ids.take(history.items),
-            "rating": history.values,
+            "user": block.user_ids.take(history.matrix.row_of_entry[entries]),
+            "item": item_ids.take(history.items[entries]),
+            "rating": history.values[entries],
             "time": pa.array(times, mask=times == -np.inf),
-            "count": np.ones(size, np.int32) if history.counts is None else history.counts,
+            "count": counts,
         }
     )
 

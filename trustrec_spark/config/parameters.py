@@ -43,7 +43,10 @@ class TrustSVDParameters(Section):
         "What TrustSVD fits. `both` predicts by the rating objective, and lists by the other.",
     )
     rank: int | None = key(
-        None, "Factors. Unset: 62 for ranking; 14 for ratings, or 30 from a million.", ge=1, le=1024
+        None,
+        "Factors. Unset, it follows the data: 64 to 256 for lists, 14 or 30 for ratings.",
+        ge=1,
+        le=1024,
     )
     max_iter: int = key(30, "The most rounds. Training stops sooner once it has converged.", ge=0)
     tol: float | None = key(

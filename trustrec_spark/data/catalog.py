@@ -1,11 +1,14 @@
 """The items that a model knows, whether or not anyone has them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
+from trustrec_spark.data.tags import tag_vectors
 from trustrec_spark.errors import InputError
+from trustrec_spark.numerics.csr import CSR
 from trustrec_spark.numerics.ids import array_of, places_of, sorted_distinct
 
 
@@ -32,6 +35,11 @@ class Catalog:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def tags(self) -> CSR:
+        """Items × tags, as TF-IDF vectors."""
+        return tag_vectors(self.features)
 
     def places(self, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Each id's position, or -1."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trustrec_spark.data.clock import Clock
 from trustrec_spark.data.scale import COUNTS, LIKES, Scale, liking_at
 
 
@@ -19,6 +20,7 @@ class Statistics:
     edges: int
     mean_trust: float
     repeats: int  # rows that were merged into another row of the same pair
+    clock: Clock
 
     @property
     def ratings(self) -> int:

@@ -5,7 +5,7 @@ Parts are added in the order of their blocks, so that a rerun gives the same bit
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -69,6 +69,37 @@ def on_executors(
     finally:
         shared.release()
     return _totals(record.content for record in arrived)
+
+
+def exchanged(
+    records: DataFrame,
+    task: Callable[[Iterator[Record], T], tuple[int, Iterable[Any]]],
+    combine: Callable[[list[Any], T], R],
+    value: T,
+    shards: int,
+) -> list[R]:
+    """`task` returns a block's number and a message for each shard. Spark takes the messages to
+    their shards, and only what `combine` makes of them reaches the driver."""
+
+    def send(records: Iterator[Record], value: T) -> Iterator[pa.RecordBatch]:
+        number, messages = task(records, value)
+        # Block 0's message is a shard's HEAD, which comes first and exactly once.
+        return (batch_of([Record(shard, number, each)]) for shard, each in enumerate(messages))
+
+    def receive(records: Iterator[Record], value: T) -> Iterator[pa.RecordBatch]:
+        arrived = list(records)
+        result = combine([record.content for record in arrived], value)
+        yield batch_of([Record(arrived[0].block, 0, result)])
+
+    shared = Shared(records.sparkSession, value)
+    try:
+        sent = transport.map_blocks(records, shared, send, RECORDS)
+        results = transport.map_blocks(
+            transport.grouped_by_block(sent, shards), shared, receive, RECORDS
+        )
+        return [record.content for record in transport.collect_records(results, shards << 25)]
+    finally:
+        shared.release()
 
 
 def _totals(results: Iterable[tuple[dict[Key, Part], list[R]]]) -> Summed[Key, R]:

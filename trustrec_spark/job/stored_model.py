@@ -31,7 +31,9 @@ def _problem(checkpoint: Checkpoint) -> str | None:
         ids.validate(full=True)
     if not checkpoint.factors:
         return "it has no factors"
-    if not all(len(pair) == 2 and np.isfinite(pair).all() for pair in checkpoint.weights.values()):
+    if not all(w.shape == (3, 3) and np.isfinite(w).all() for w in checkpoint.weights.values()):
+        return "the ranker's weights are not finite"
+    if (blend := checkpoint.blend) is not None and not np.isfinite(blend).all():
         return "its blend is not finite"
     for objective, factors in checkpoint.factors.items():
         values = {each.name: getattr(factors, each.name) for each in fields(factors)}
@@ -40,6 +42,11 @@ def _problem(checkpoint: Checkpoint) -> str | None:
         ).items():
             if values[name].shape not in shapes:
                 return f"{objective}.{name} has the shape {values[name].shape}, not {shapes[0]}"
+        if (
+            "items" in values
+            and not np.isin(values["items"], np.arange(len(checkpoint.item_ids))).all()
+        ):
+            return f"{objective}.items names unknown items"
         values |= {"scale.mean": factors.scale.mean, "scale.deviation": factors.scale.deviation}
         for name, value in values.items():
             if isinstance(value, (np.ndarray, float)) and not np.isfinite(value).all():

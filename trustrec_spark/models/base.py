@@ -26,7 +26,7 @@ from trustrec_spark.numerics.ids import array_of
 from trustrec_spark.ranking import item_lists
 from trustrec_spark.ranking.lists import Request, top_lists
 from trustrec_spark.ranking.predictions import predictions
-from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.ranking.scorer import Lister, Scorer
 from trustrec_spark.trustsvd.training import Round
 
 
@@ -55,15 +55,23 @@ class RecommenderModel(RecommenderParams, Storable, Model):
     def _predictor(self) -> Scorer:
         """Scores for `transform`."""
 
-    def _ranker(self) -> Scorer:
-        """Scores for lists."""
+    def _linear(self) -> Scorer:
+        """Scores that compare between users, to find the best users for an item."""
         return self._predictor()
 
-    def _fallback(self) -> Scorer:
+    def _ranker(self) -> Lister:
+        """Makes the users' lists."""
+        return self._linear()
+
+    def _fallback(self) -> Lister:
         """Scores for users of whom nothing is known."""
         if self.setting("fallback") == "weighted_rating":
             return self._best_weighted()
-        return popularity.popular_and_liked(self._data.statistics)
+        if self.setting("fallback") == "trending" and self._data.statistics.clock:
+            return popularity.liked(popularity.trending(self._data), self._data.statistics)
+        return popularity.liked(
+            popularity.most_popular(self._data.statistics), self._data.statistics
+        )
 
     def _on(self, data: PackedRatings) -> Any:
         """This model, serving other data without training."""
@@ -141,8 +149,8 @@ class RecommenderModel(RecommenderParams, Storable, Model):
     ) -> DataFrame:
         """user, rank, item, score, predicted_rating, source: one row for each entry of each list.
 
-        `reasons="counts"` adds reason_items, trust_share and trusted_count. `"names"` also adds
-        reason_users, which reveals what those people did.
+        `reasons="counts"` adds reason, reason_items, trust_share and trusted_count. `"names"`
+        also adds reason_users, which reveals what those people did.
         """
         if reasons not in (None, "counts", "names"):
             raise ConfigError(f'reasons must be None, "counts" or "names", not {reasons!r}.')
@@ -223,7 +231,7 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         chosen = chosen[(chosen >= 0) & candidates.rules(data, item_column).allowed[chosen]]  # type: ignore[index]
         excluded = candidates.excluded(data, user_column, item_column)
         n = list_length(n)
-        best = item_lists.best_users(data, self._ranker(), n, chosen, candidates.keepSeen, excluded)
+        best = item_lists.best_users(data, self._linear(), n, chosen, candidates.keepSeen, excluded)
         ordered = F.array_sort(
             F.collect_list(F.struct("rank", F.struct("user", "score").alias("entry")))
         )["entry"]
@@ -259,6 +267,7 @@ class RecommenderModel(RecommenderParams, Storable, Model):
             "interactions_only": data.interactions_only,
             "kind": data.rule.kind,
             "real": data.rule.real,
+            "has_times": bool(data.statistics.clock),
         }
         edges = data.edges() if data.statistics.edges else None
         tables = {"ratings": data.ratings(), "trust": edges, "items": data.items()}
@@ -275,14 +284,13 @@ class RecommenderModel(RecommenderParams, Storable, Model):
         params: dict[str, Any],
         facts: dict[str, Any],
         tables: dict[str, DataFrame],
-        keep_times: bool = False,
     ) -> PackedRatings:
         # Format 1 has no kind, and kept every value.
         rule = ValueRule.declared(facts.get("kind"), params.get("ratingScale"), ())
         rows = stored_rows(tables["ratings"], tables.get("trust"), tables.get("items"))._replace(
             interactions_only=facts["interactions_only"],
             rule=replace(rule, real=tuple(facts.get("real", ANY_VALUE))),
-            keep_times=keep_times,
+            keep_times=facts.get("has_times", False),
             exact_bounds=(facts["low"], facts["high"]),
         )
         with packed(rows, params.get("numUserBlocks")) as data:

@@ -14,7 +14,7 @@ from trustrec_spark.distributed.transport import collect_table
 from trustrec_spark.errors import ConfigError, InputError
 from trustrec_spark.models.params import list_length
 from trustrec_spark.numerics.ids import array_of
-from trustrec_spark.ranking.lists import Rules
+from trustrec_spark.numerics.item_index import Rules
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ _SHAPE_THE_BLOCKS = {
     "userCol",
     "itemCol",
     "ratingCol",
+    "timestampCol",
+    "objective",
     "numUserBlocks",
     "ratingKind",
     "ratingScale",

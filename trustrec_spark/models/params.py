@@ -22,9 +22,16 @@ class _LibraryParameters(Section):
     user_col: str = key("user", "The column of user ids.")
     item_col: str = key("item", "The column of item ids.")
     rating_col: str = key("rating", 'The column of ratings, or "" for interactions only.')
+    timestamp_col: str = key("timestamp", 'The column of times, if there is one; "" ignores it.')
     prediction_col: str = key("prediction", "The column that `transform` adds.")
-    fallback: Literal["popular", "weighted_rating"] = key(
-        "popular", "The list for users of whom nothing is known."
+    fallback: Literal["trending", "popular", "weighted_rating"] = key(
+        "trending", "The list for users of whom nothing is known. Without times, `popular`."
+    )
+
+
+class ValidationParameters(Section):
+    validation: Literal["latest", "random"] = key(
+        "latest", "The rows that the ranker learns from. Without times, they are always random."
     )
 
 

@@ -1,9 +1,10 @@
-"""The two lists that are the same for everyone: the baselines, and every model's fallback."""
+"""The lists that are the same for everyone: the baselines, and every model's fallback."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.data.statistics import Statistics
 from trustrec_spark.preferences.weighted import weigh_arrays
 from trustrec_spark.ranking.scorer import SameForAll
@@ -15,10 +16,17 @@ def most_popular(statistics: Statistics) -> SameForAll:
     )
 
 
-def popular_and_liked(statistics: Statistics) -> SameForAll:
+def trending(data: PackedRatings) -> SameForAll:
+    """The most popular items, where there are no times."""
+    popular = most_popular(data.statistics)
+    if not data.statistics.clock:
+        return popular
+    return replace(popular, scores=data.activity.trend, common_reason="trending")
+
+
+def liked(lists: SameForAll, statistics: Statistics) -> SameForAll:
     """Many one-star ratings make an item popular, but no recommendation for a newcomer."""
-    popular = most_popular(statistics)
-    return replace(popular, scores=popular.scores * statistics.item_liking())
+    return replace(lists, scores=lists.scores * statistics.item_liking())
 
 
 def best_weighted(statistics: Statistics, quantile: float, min_votes: float | None) -> SameForAll:
@@ -28,5 +36,5 @@ def best_weighted(statistics: Statistics, quantile: float, min_votes: float | No
     )
     drop = 2 * (statistics.scale.high - statistics.scale.low) or 1.0
     return SameForAll(
-        weighted - drop * (statistics.votes < least_votes), np.append(weighted, prior)
+        weighted - drop * (statistics.votes < least_votes), np.append(weighted, prior), "well_rated"
     )

@@ -6,6 +6,7 @@ from functools import reduce
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import (
+    ArrayType,
     BooleanType,
     DateType,
     NumericType,
@@ -21,7 +22,7 @@ from trustrec_spark.columns import column, has_column, quoted, type_of
 from trustrec_spark.data.inference import ValueRule
 from trustrec_spark.errors import InputError
 from trustrec_spark.models.params import RecommenderParams
-from trustrec_spark.preferences.values import seconds
+from trustrec_spark.preferences.values import finite, seconds, tag_list
 
 
 def training_rows(
@@ -49,16 +50,13 @@ def training_rows(
     if items is not None:
         name = item if has_column(items, item) else "item"
         item_type = wider(item_type, type_of(items, name, "`items` rows"))
-        features = (
-            column(each) for each in items.columns if each.lower() not in (name.lower(), "item")
-        )
         ids = as_id(items, name, "`items` rows", item_type).alias("item")
-        items = items.select(ids, *features).dropna(subset="item")
+        items = items.select(ids, *_features(items, name)).dropna(subset="item")
     rows = ratings.select(
         as_id(ratings, user, "ratings", user_type).alias("user"),
         as_id(ratings, item, "ratings", item_type).alias("item"),
         (_number(ratings, rating, "ratings") if rating else F.lit(1.0)).alias("rating"),
-        *([seconds(ratings).alias("time")] if _is_timed(ratings) else []),
+        *_time(params, ratings),
     )
     rule = ValueRule()
     if rating:
@@ -87,30 +85,56 @@ def merged_rows(data: PackedRatings, added: TrainingRows) -> TrainingRows:
     """The packed rows and the added ones, which replace those of the same pair."""
     old = stored_rows(data.ratings(), data.edges() if data.statistics.edges else None, data.items())
     # A stray replaces nothing. It stays among the rows, where packing sets it aside and counts it.
-    kept = old.ratings.join(real_ratings(added.ratings, added.rule), ["user", "item"], "left_anti")
+    new, clock = added.ratings, data.statistics.clock
+    if clock:  # a new row without a time is the latest
+        time = F.col("time") if "time" in new.columns else F.lit(None)
+        new = new.withColumn("time", F.coalesce(time, F.lit(float(clock.marks[-1]) + 1)))
+    later = real_ratings(new, added.rule).toDF(*(f"new_{name}" for name in new.columns))
+    is_replaced = (F.col("user") == F.col("new_user")) & (F.col("item") == F.col("new_item"))
+    if clock:  # earlier rows stay: their value loses anyway, and they show a repeat
+        is_replaced &= F.col("time") >= F.col("new_time")
+    kept = old.ratings.join(later, is_replaced, "left_anti")
     trust = old.trust if added.trust is None else added.trust
     if added.trust is not None and old.trust is not None:
         trust = old.trust.join(added.trust, ["truster", "trustee"], "left_anti").unionByName(
             added.trust
         )
     return added._replace(
-        ratings=kept.unionByName(
-            added.ratings.withColumn("count", F.lit(1)), allowMissingColumns=True
-        ),
+        ratings=kept.unionByName(new.withColumn("count", F.lit(1)), allowMissingColumns=True),
         trust=trust,
         items=old.items,
+        keep_times=added.keep_times or bool(clock),
         exact_bounds=(data.statistics.scale.low, data.statistics.scale.high),
     )
 
 
-def _is_timed(ratings: DataFrame) -> bool:
-    """A column of that name which cannot hold a time is the caller's own business."""
-    if not has_column(ratings, "timestamp"):
-        return False
-    return isinstance(
-        type_of(ratings, "timestamp"),
-        NumericType | StringType | DateType | TimestampType | TimestampNTZType,
-    )
+def _time(params: RecommenderParams, ratings: DataFrame) -> list[Column]:
+    """Unless the caller has named it, a column that cannot hold times is not ours to judge."""
+    name = params.setting("timestampCol")
+    is_named = name != "timestamp"
+    if not name or not (is_named or has_column(ratings, name)):
+        return []
+    kind = type_of(ratings, name, "ratings")
+    if isinstance(kind, NumericType | StringType | DateType | TimestampType | TimestampNTZType):
+        return [seconds(ratings, name).alias("time")]
+    if is_named:
+        raise InputError(f"Column {quoted(name)} is {kind.simpleString()}, which holds no times.")
+    return []
+
+
+def _features(items: DataFrame, id_column: str) -> list[Column]:
+    """Those that signals read in their usual form, and all others as they are."""
+    usual = {"tags": tag_list(items)}
+    for name in ("name", "category"):
+        if has_column(items, name):
+            is_list = name == "category" and isinstance(type_of(items, name), ArrayType)
+            usual[name] = column(name).cast("array<string>" if is_list else "string")
+    for name in ("mean_rating", "votes"):
+        if has_column(items, name):
+            usual[name] = finite(F.expr(f"try_cast({name} AS double)"))
+    taken = {*usual, "tag", "item", id_column.lower()}
+    others = [column(name) for name in items.columns if name.lower() not in taken]
+    return [value.alias(name) for name, value in usual.items() if value is not None] + others
 
 
 def _number(frame: DataFrame, name: str, role: str) -> Column:

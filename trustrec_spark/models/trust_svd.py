@@ -6,13 +6,14 @@ from typing import Any
 from pyspark.sql import DataFrame
 
 from trustrec_spark.blocks.dataset import PackedRatings
-from trustrec_spark.blocks.validation_split import FEWEST_USERS, ValidationSplit
+from trustrec_spark.blocks.validation_split import FEWEST_USERS, validation_split
 from trustrec_spark.errors import ConfigError
 from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.models.estimator import Recommender
 from trustrec_spark.models.trust_svd_model import TrustSVDModel, TrustSVDParams
-from trustrec_spark.ranking.blend import BlendWeights
-from trustrec_spark.ranking.validation import learned_weights
+from trustrec_spark.ranking.ranker import Ranker
+from trustrec_spark.ranking.validation import examples_of, learned_weights
+from trustrec_spark.ranking.weights import Weights
 from trustrec_spark.signals import SIGNALS
 from trustrec_spark.trustsvd import constants
 from trustrec_spark.trustsvd.factors import Factors, Settings
@@ -24,7 +25,8 @@ class TrustSVD(TrustSVDParams, Recommender):
     """Fits ratings and lists from ratings or interactions, and from who trusts whom.
 
     `trust` has the columns truster, trustee and optionally weight; without it this is SVD++.
-    `items` has a row for each item of the catalogue, whether or not anyone has it.
+    `items` has a row for each item of the catalogue, whether or not anyone has it, and
+    may have the columns name, category, tags, mean_rating and votes.
     `warmStart` is an earlier model or its checkpoint. `onRound` is told of each round.
     The other keywords are Params: see `explainParams()`.
     """
@@ -61,19 +63,30 @@ class TrustSVD(TrustSVDParams, Recommender):
         earlier: dict[str, Factors] = {}
         if self.warmStart and self.warmStart.share_known(data) >= constants.WARM_START_COVERAGE:
             earlier = self.warmStart.moved_to(data, data.trustee_ids).factors
-        starts = starts_for(data, self._objectives(data), settings, earlier)
+        objectives = self._objectives(data)
+        can_learn = most_rounds > 1 and data.statistics.users >= FEWEST_USERS
+        weights = self._earlier_weights(data) if "ranking" in earlier else {}
+        if can_learn and not weights:  # earlier factors have seen the rows that are to be hidden
+            earlier.pop("ranking", None)
+        starts = starts_for(data, objectives, settings, earlier)
         on_round = self.onRound or (lambda _: None)
         plan = Plan(most_rounds, self.setting("stepSize"), self.setting("tol"), seed, on_round)
-        training, weights = Training(data, starts, plan), {}
-
-        if ranking := next((each for each in starts if each.factors.name == "ranking"), None):
-            weights = self._earlier_weights(data) if ranking.warm else {}
-            if not weights and most_rounds > 1 and data.statistics.users >= FEWEST_USERS:
-                split = ValidationSplit.of(data.statistics.users, seed)
-                weights = learned_weights(data, training.ranking_without(split), split)
+        training = Training(data, starts, plan)
+        if any(each.factors.name == "ranking" and not each.warm for each in starts):
+            weights = self._learn_weights(data, training, settings) if can_learn else {}
         factors, rounds = training.finish()
         checkpoint = Checkpoint(data.catalog.ids, data.trustee_ids, factors, weights)
         return self.handed_to(TrustSVDModel(data, checkpoint, rounds))
+
+    def _learn_weights(
+        self, data: PackedRatings, training: Training, settings: Settings
+    ) -> Weights:
+        by_time = self.setting("validation") == "latest"
+        split = validation_split(data.statistics, by_time, settings.seed)
+        visible = split.visible_data(data)
+        factors = training.ranking_without(split, visible.statistics, settings)
+        ranker = Ranker.fit(visible, factors, {}, data.trustee_ids)
+        return learned_weights(ranker, examples_of(data, visible, ranker, split))
 
     def _objectives(self, data: PackedRatings) -> list[str]:
         objective = self.setting("objective")
@@ -83,7 +96,7 @@ class TrustSVD(TrustSVDParams, Recommender):
             return [objective]
         return ["ranking"] if data.interactions_only else ["rating", "ranking"]
 
-    def _earlier_weights(self, data: PackedRatings) -> BlendWeights:
+    def _earlier_weights(self, data: PackedRatings) -> Weights:
         """Those of the warm start, unless trust or a signal has come since they were learned."""
         assert self.warmStart
         gained_trust = data.statistics.edges and not len(self.warmStart.trustee_ids)

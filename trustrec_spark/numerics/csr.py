@@ -29,15 +29,24 @@ class CSR(NamedTuple):
         return scipy.sparse.csr_matrix((self.values, self.columns, self.starts), shape=shape)
 
     def row_sums(self, values: np.ndarray) -> np.ndarray:
-        """For each row, the float64 sum of one value per entry."""
-        sums = np.zeros(len(self.starts) - 1)
+        """For each row, the float64 sum of one value, or one row of values, per entry."""
+        sums = np.zeros((len(self.starts) - 1, *values.shape[1:]))
         filled = self.lengths > 0
         sums[filled] = np.add.reduceat(values, self.starts[:-1][filled], dtype=np.float64)
         return sums
 
+    def found_in(self, other: "CSR") -> np.ndarray:
+        """Marks the entries that the other matrix has too."""
+        return _found_in(self, other)
+
+    def normalised(self) -> "CSR":
+        """With each row scaled to length 1, unless it is zero."""
+        norms = np.sqrt(np.maximum(self.row_sums(self.values**2), 1e-30)).astype(np.float32)
+        return self._replace(values=self.values / np.repeat(norms, self.lengths))
+
     def take(self, rows: np.ndarray) -> "CSR":
         """The given rows, in that order; -1 gives an empty row."""
-        lengths = np.append(self.lengths, 0)[rows]
+        lengths = (self.starts[rows + 1] - self.starts[rows]) * (rows >= 0)
         starts = starts_of(lengths)
         positions = np.repeat(self.starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
         return CSR(starts, self.columns[positions], self.values[positions])
@@ -99,6 +108,21 @@ def csr_order(
         order[free[by_column[place, 0]]] = by_column[place, 1]
         free[by_column[place, 0]] += 1
     return starts, order
+
+
+@inner
+def entries_of(rows: CSR, row: int) -> range:
+    """Unsigned, so that indexing with them needs no test for a negative index."""
+    return range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1]))
+
+
+@kernel
+def _found_in(rows: CSR, other: CSR) -> np.ndarray:
+    found = np.empty(len(rows.columns), np.bool_)
+    for row in range(len(rows.starts) - 1):
+        for at in entries_of(rows, row):
+            found[at] = position_in(other, row, rows.columns[at]) >= 0
+    return found
 
 
 @inner

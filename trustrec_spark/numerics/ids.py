@@ -26,6 +26,13 @@ def places_of(ids: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:
     return np.array(pc.index_in(ids, value_set=among).fill_null(-1), np.int32)
 
 
+def places_among(positions: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Like `places_of`, for positions in the catalogue. -1 stays -1."""
+    places = np.full(max(positions.max(initial=0), among.max(initial=0)) + 2, -1, np.int32)
+    places[among] = np.arange(len(among))
+    return places[positions]
+
+
 def sorted_distinct(*arrays: pa.Array) -> pa.Array:
     distinct = pc.unique(pa.chunked_array(arrays))
     return distinct.take(pc.sort_indices(distinct))

@@ -8,6 +8,23 @@ _FEWEST_QUERIES = 200  # fewer do not repay a change of basis
 _RIDGE = 1e-4
 
 
+class Rules(NamedTuple):
+    """Which items may be listed."""
+
+    allowed: np.ndarray | None = None
+    categories: np.ndarray | None = None
+    cap: int | None = None  # per category
+    keep_seen: bool = False
+
+    def among(self, items: np.ndarray) -> "Rules":
+        """For a table that has rows for only those items."""
+        allowed, categories = (None if part is None else part[items] for part in self[:2])
+        return self._replace(allowed=allowed, categories=categories)
+
+
+NO_RULES = Rules()
+
+
 class ItemIndex(NamedTuple):
     """No score exceeds the product of the norms, and items are sorted by falling norm."""
 
@@ -20,21 +37,20 @@ class ItemIndex(NamedTuple):
     positions: np.ndarray  # the position of each item, or -1
     categories: np.ndarray  # of each item, or -1
     cap: int  # per category
+    room: int  # the length of the longest list that the rules allow
 
 
 def index_of(
     vectors: np.ndarray,
     typical_queries: np.ndarray,
-    allowed: np.ndarray | None = None,
-    categories: np.ndarray | None = None,
-    cap: int | None = None,
+    rules: Rules = NO_RULES,
     ceilings: np.ndarray | None = None,
 ) -> ItemIndex:
     """The typical queries only decide how soon top-N stops, never what it finds.
 
     `ceilings` take the norms' place: the most that each item scores with a query of norm 1.
     """
-    basis = np.eye(vectors.shape[1])
+    basis, (allowed, categories, cap, _) = np.eye(vectors.shape[1]), rules
     if len(typical_queries) >= _FEWEST_QUERIES and ceilings is None:
         basis = _balanced_basis(typical_queries, vectors)
     transformed = vectors @ basis.astype(np.float32)
@@ -46,6 +62,7 @@ def index_of(
     groups = (np.full(len(vectors), -1) if categories is None else categories).astype(np.int32)
     query_basis = np.ascontiguousarray(np.linalg.inv(basis).T, np.float32)
     longest = float(norms_of(vectors).max(initial=0))
+    sizes = np.bincount(groups[items] + 1, minlength=1)
     return ItemIndex(
         vectors,
         transformed[items],
@@ -56,6 +73,7 @@ def index_of(
         positions,
         groups,
         cap or 0,
+        int(sizes[0] + np.minimum(sizes[1:], cap or len(items)).sum()),
     )
 
 

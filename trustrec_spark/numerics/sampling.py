@@ -7,7 +7,7 @@ from trustrec_spark.numerics.jit import inner, kernel
 
 
 @inner
-def _uniform(key: np.uint64) -> float:
+def uniform(key: np.uint64) -> float:
     """SplitMix64's finaliser, as a number in [0, 1)."""
     key = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -19,7 +19,7 @@ def draws(keys: np.ndarray, salt: int) -> np.ndarray:
     """A repeatable number in [0, 1) for each uint64 key."""
     result = np.empty(len(keys))
     for at in range(len(keys)):
-        result[at] = _uniform(keys[at] + np.uint64(salt) * np.uint64(0x9E3779B97F4A7C15))
+        result[at] = uniform(keys[at] + np.uint64(salt) * np.uint64(0x9E3779B97F4A7C15))
     return result
 
 
@@ -34,7 +34,7 @@ def thinned(rows: CSR, keys: np.ndarray, hidden_share: np.ndarray, keep_hidden: 
         share = hidden_share[row]
         is_left_out = share >= 1 and not keep_hidden  # as most rows of a mini-batch are
         for at in range(rows.starts[row], 0 if is_left_out else rows.starts[row + 1]):
-            hidden = share > 0 and _uniform(keys[row] + np.uint64(rows.columns[at])) < share
+            hidden = share > 0 and uniform(keys[row] + np.uint64(rows.columns[at])) < share
             if hidden == keep_hidden:
                 columns[size], values[size] = rows.columns[at], rows.values[at]
                 size += 1

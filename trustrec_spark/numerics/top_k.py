@@ -1,87 +1,81 @@
-"""A top-k buffer for each query of a batch: the best candidates so far.
+"""A top-k heap for each query of a batch: the best candidates so far.
 
-A candidate is one int64, its score above and its inverted id below, so that sorting candidates
-orders by score and breaks ties by id.
+A candidate is one int64 key, its score above and its inverted id below, so that keys order by
+score and break ties by id. A heap starts full of `EMPTY`, and its first key is its least.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from trustrec_spark.numerics.item_index import ItemIndex
-from trustrec_spark.numerics.jit import inner, kernel
+from trustrec_spark.numerics.jit import inner
 
 _LOW_BITS = 0xFFFFFFFF
+EMPTY = (-0x7F800001 << 32) | 0  # a score of minus infinity, and item -1
 
 
-class TopK(NamedTuple):
-    keys: np.ndarray
-    sizes: np.ndarray
-    in_order: np.ndarray  # how many of the keys are already in order
-    thresholds: np.ndarray
-    taken: np.ndarray  # per category
-    bits: np.ndarray  # one float32, and the same memory as an int32
-    bits_as_int: np.ndarray
+class Lists(NamedTuple):
+    items: np.ndarray  # one row a query, best first, padded with -1
+    scores: np.ndarray
 
 
-def top_k_for(queries: int, n: int, categories: int) -> TopK:
-    keys, bits = np.zeros((queries, 2 * n + 8), np.int64), np.zeros(1, np.float32)
-    sizes, in_order = np.zeros((2, queries), np.int64)
-    thresholds, taken = np.zeros(queries, np.float32), np.zeros(categories + 1, np.int32)
-    return TopK(keys, sizes, in_order, thresholds, taken, bits, bits.view(np.int32))
+def heaps_for(queries: int, index: ItemIndex, n: int) -> np.ndarray:
+    """For n candidates each, or as many as the index allows."""
+    return np.full((queries, min(n, index.room)), EMPTY, np.int64)
 
 
-@inner
-def score_of(key: int, best: TopK) -> float:
-    ordered = key >> 32
-    best.bits_as_int[0] = ordered ^ ((ordered >> 31) & 0x7FFFFFFF)
-    return best.bits[0]
+def lists_of(heaps: np.ndarray) -> Lists:
+    keys = np.sort(heaps, axis=1)[:, ::-1]
+    ordered = (keys >> 32).astype(np.int32)
+    scores = (ordered ^ ((ordered >> 31) & 0x7FFFFFFF)).view(np.float32)
+    items = (_LOW_BITS - (keys & _LOW_BITS)).astype(np.int32)
+    return Lists(items, np.where(items < 0, np.float32(0), scores))
 
 
 @inner
-def item_of(key: int) -> int:
-    return _LOW_BITS - (key & _LOW_BITS)
-
-
-@kernel
-def _sort_descending(keys: np.ndarray, in_order: int) -> None:
-    """Shell sort; a short, half-sorted buffer gets only its last pass, an insertion sort."""
-    gap = max((len(keys) - in_order) // 32, 1)
-    while gap:
-        for at in range(in_order if gap == 1 and len(keys) - in_order < 64 else gap, len(keys)):
-            key = keys[at]
-            while at >= gap and keys[at - gap] < key:
-                keys[at] = keys[at - gap]
-                at -= gap
-            keys[at] = key
-        gap, in_order = (0 if gap == 1 else max(gap * 4 // 9, 1)), 0
+def key_of(score: np.float32, item: int) -> Any:
+    bits: Any = np.int64(np.float32(score).view(np.int32))
+    bits = 0 if bits == -(1 << 31) else bits  # -0.0 must tie with 0.0
+    return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (_LOW_BITS - np.int64(item))
 
 
 @inner
-def compact(row: int, n: int, index: ItemIndex, best: TopK) -> None:
-    """Keep the best n that the cap admits, and raise the threshold to the last of them."""
-    keys = best.keys[row, : best.sizes[row]]
-    _sort_descending(keys, best.in_order[row])
-    kept = min(n, len(keys))
-    if index.cap:
-        kept = 0
-        for key in keys:
-            group = index.categories[item_of(key)] + 1
-            if kept < n and (group == 0 or best.taken[group] < index.cap):
-                best.taken[group] += 1
-                keys[kept] = key
-                kept += 1
-        for at in range(kept):
-            best.taken[index.categories[item_of(keys[at])] + 1] = 0
-    best.sizes[row] = best.in_order[row] = kept
-    if kept == n:
-        best.thresholds[row] = score_of(keys[n - 1], best)
+def item_of(key: int) -> np.int32:
+    return np.int32(_LOW_BITS - (key & _LOW_BITS))
 
 
 @inner
-def push(row: int, item: int, score: np.float32, best: TopK) -> None:
-    best.bits[0] = score if score != 0 else 0.0  # -0.0 must tie with 0.0
-    bits = np.int64(best.bits_as_int[0])
-    ordered = bits ^ ((bits >> 31) & 0x7FFFFFFF)
-    best.keys[row, best.sizes[row]] = (ordered << 32) | (_LOW_BITS - item)
-    best.sizes[row] += 1
+def threshold_of(heaps: np.ndarray, row: int) -> np.float32:
+    """The score that a candidate must reach."""
+    ordered = heaps[row, 0] >> 32
+    return np.int32(ordered ^ ((ordered >> 31) & 0x7FFFFFFF)).view(np.float32)
+
+
+@inner
+def replace_at(heaps: np.ndarray, row: int, at: int, key: int) -> None:
+    """Put the key in place of a lesser one."""
+    size = heaps.shape[1]
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        child += heaps[row, min(child + 1, size - 1)] < heaps[row, child]
+        if heaps[row, child] >= key:
+            break
+        heaps[row, at], at = heaps[row, child], child
+    heaps[row, at] = key
+
+
+@inner
+def offer(heaps: np.ndarray, row: int, item: int, score: np.float32, index: ItemIndex) -> None:
+    """Where the item's category is at its cap, the item competes with that category's least."""
+    key, rival = key_of(score, item), 0
+    if index.cap and index.categories[item] >= 0:
+        members, least = 0, 0
+        for at in range(heaps.shape[1]):
+            other = item_of(heaps[row, at])
+            if other >= 0 and index.categories[other] == index.categories[item]:
+                least = at if members == 0 or heaps[row, at] < heaps[row, least] else least
+                members += 1
+        rival = least if members >= index.cap else 0
+    if key > heaps[row, rival]:
+        replace_at(heaps, row, rival, key)

@@ -13,7 +13,15 @@ from trustrec_spark.numerics.item_index import ItemIndex, norms_of
 from trustrec_spark.numerics.jit import inner, kernel
 from trustrec_spark.numerics.scores import Queries, SparseScores
 from trustrec_spark.numerics.simd import dot
-from trustrec_spark.numerics.top_k import TopK, compact, item_of, push, score_of, top_k_for
+from trustrec_spark.numerics.top_k import (
+    EMPTY,
+    Lists,
+    heaps_for,
+    item_of,
+    lists_of,
+    offer,
+    threshold_of,
+)
 
 _QUERY_BATCH = 256  # queries in a tile
 _TILE = 256  # items in a tile
@@ -22,13 +30,7 @@ _ROUNDING = 3e-5  # relative to the norms
 _MARK = np.float32(1e-30)  # marks an item as a candidate without changing its score
 
 
-class Lists(NamedTuple):
-    items: np.ndarray  # one row a query, padded with -1
-    scores: np.ndarray
-
-
 class _Search(NamedTuple):
-    n: int
     vectors: np.ndarray
     transformed: np.ndarray
     norms: np.ndarray
@@ -40,24 +42,20 @@ class _Search(NamedTuple):
 
 def top_n(queries: Queries, index: ItemIndex, n: int, excluded: CSR) -> Lists:
     """The n best items for each query, best first, without the items of its row of `excluded`."""
-    group_sizes = np.bincount(index.categories[index.items] + 1, minlength=1)
-    n = int(min(n, group_sizes[0] + np.minimum(group_sizes[1:], index.cap).sum()))
     vectors, sparse, item_scale = queries
-    shape = (len(vectors), n)
-    lists = Lists(np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
-    if n:
+    heaps = heaps_for(len(vectors), index, n)
+    if heaps.size:
         transformed = vectors @ index.query_basis
         slacks = norms_of(vectors) * np.float32(_ROUNDING * index.longest)
         sparse = sparse or SparseScores(empty_csr(len(vectors)), empty_csr(0))
         scale = np.ones(len(index.vectors), np.float32) if item_scale is None else item_scale
         norms = norms_of(transformed)
-        search = _Search(n, vectors, transformed, norms, slacks, excluded, sparse, scale)
-        _fill(search, index, top_k_for(min(_QUERY_BATCH, len(vectors)), n, len(group_sizes)), lists)
-    return lists
+        _fill(_Search(vectors, transformed, norms, slacks, excluded, sparse, scale), index, heaps)
+    return lists_of(heaps)
 
 
 @kernel
-def _fill(search: _Search, index: ItemIndex, best: TopK, lists: Lists) -> None:
+def _fill(search: _Search, index: ItemIndex, best: np.ndarray) -> None:
     width = search.transformed.shape[1]
     batch, tile = (
         np.empty((_QUERY_BATCH, width), np.float32),
@@ -69,9 +67,7 @@ def _fill(search: _Search, index: ItemIndex, best: TopK, lists: Lists) -> None:
     for first in range(0, len(search.transformed), _QUERY_BATCH):
         size = remaining = min(_QUERY_BATCH, len(search.transformed) - first)
         for query in range(first, first + size):
-            row = query - first
-            active[row], best.sizes[row], best.in_order[row] = query, 0, 0
-            best.thresholds[row] = -np.inf
+            active[query - first] = query
         for start in range(0, len(index.items), _TILE):
             still = 0
             for at in range(remaining):
@@ -92,16 +88,15 @@ def _fill(search: _Search, index: ItemIndex, best: TopK, lists: Lists) -> None:
                 _scan(search, active[at], scores[at], start, index, best)
         for row in range(size):
             _add_sparse(search, first + row, index, best, extras, raised)
-            for at in range(best.sizes[row]):
-                lists.items[first + row, at] = item_of(best.keys[row, at])
-                lists.scores[first + row, at] = score_of(best.keys[row, at], best)
 
 
 @inner
-def _may_reach(search: _Search, query: int, item_norm: float, extra: float, best: TopK) -> bool:
+def _may_reach(
+    search: _Search, query: int, item_norm: float, extra: float, best: np.ndarray
+) -> bool:
     """By Cauchy–Schwarz."""
     bound = search.norms[query] * item_norm + search.slacks[query] + extra
-    return bound >= best.thresholds[query % _QUERY_BATCH]
+    return bound >= threshold_of(best, query)
 
 
 @inner
@@ -114,31 +109,26 @@ def _reaches(scores: np.ndarray, threshold: float) -> bool:
 
 @inner
 def _consider(
-    search: _Search, query: int, item: int, extra: float, index: ItemIndex, best: TopK
+    search: _Search, query: int, item: int, extra: float, index: ItemIndex, best: np.ndarray
 ) -> None:
-    row, score = (
-        query % _QUERY_BATCH,
-        dot(search.vectors, query, index.vectors, item) + np.float32(extra),
-    )
-    if score >= best.thresholds[row] and position_in(search.excluded, query, item) < 0:
-        push(row, item, score, best)
-        if best.sizes[row] == best.keys.shape[1]:
-            compact(row, search.n, index, best)
+    score = dot(search.vectors, query, index.vectors, item) + np.float32(extra)
+    if score >= threshold_of(best, query) and position_in(search.excluded, query, item) < 0:
+        offer(best, query, item, score, index)
 
 
 @inner
 def _scan(
-    search: _Search, query: int, scores: np.ndarray, start: int, index: ItemIndex, best: TopK
+    search: _Search, query: int, scores: np.ndarray, start: int, index: ItemIndex, best: np.ndarray
 ) -> None:
-    row, slack = query % _QUERY_BATCH, search.slacks[query]
-    if not _reaches(scores, best.thresholds[row] - slack):
+    least = threshold_of(best, query) - search.slacks[query]
+    if not _reaches(scores, least):
         return
     for run in range(0, len(scores), _RUN):
-        if _reaches(scores[run : run + _RUN], best.thresholds[row] - slack):
+        if _reaches(scores[run : run + _RUN], least):
             for at in range(run, min(run + _RUN, len(scores))):
-                if scores[at] >= best.thresholds[row] - slack:
+                if scores[at] >= least:
                     _consider(search, query, index.items[start + at], 0.0, index, best)
-    compact(row, search.n, index, best)
+                    least = threshold_of(best, query) - search.slacks[query]
 
 
 @inner
@@ -146,18 +136,20 @@ def _add_sparse(
     search: _Search,
     query: int,
     index: ItemIndex,
-    best: TopK,
+    best: np.ndarray,
     extras: np.ndarray,
     raised: np.ndarray,
 ) -> None:
     """Sparse scores only raise items, so the list lies within the dense list and those items."""
-    (links, targets), row = search.sparse, query % _QUERY_BATCH
+    links, targets = search.sparse
     if links.starts[query] == links.starts[query + 1]:
         return
-    count = best.sizes[row]
-    for at in range(count):
-        raised[at] = item_of(best.keys[row, at])
-        extras[raised[at]] = _MARK
+    count = 0
+    for at in range(best.shape[1]):
+        if best[query, at] != EMPTY:
+            raised[count], best[query, at] = item_of(best[query, at]), EMPTY
+            extras[raised[count]] = _MARK
+            count += 1
     for link in range(links.starts[query], links.starts[query + 1]):
         target, weight = links.columns[link], links.values[link]
         for at in range(targets.starts[target], targets.starts[target + 1]):
@@ -165,10 +157,8 @@ def _add_sparse(
             raised[count] = item
             count += extras[item] == 0
             extras[item] = max(extras[item] + weight * targets.values[at], _MARK)
-    best.sizes[row] = best.in_order[row] = 0
     for item in raised[:count]:
         position, extra = index.positions[item], extras[item] * (extras[item] > _MARK)
         extras[item], extra = 0, extra * search.item_scale[item]
         if position >= 0 and _may_reach(search, query, index.norms[position], extra * 1.001, best):
             _consider(search, query, item, extra, index, best)
-    compact(row, search.n, index, best)

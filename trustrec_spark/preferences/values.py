@@ -6,7 +6,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from trustrec_spark.columns import has_column, type_of
+from trustrec_spark.columns import column, has_column, quoted, type_of
 
 
 def finite(number: Column) -> Column:
@@ -24,13 +24,13 @@ def seconds_of_epoch(number: Column) -> Column:
     return number / unit.when(size < 1e20, 1e9)
 
 
-def seconds(frame: DataFrame) -> Column:
-    """The `timestamp` column in epoch seconds; null where it is no time."""
-    time, kind = F.col("timestamp"), type_of(frame, "timestamp")
+def seconds(frame: DataFrame, name: str = "timestamp") -> Column:
+    """The column in epoch seconds; null where it is no time."""
+    time, kind = column(name), type_of(frame, name)
     if isinstance(kind, T.NumericType | T.NullType):
         return seconds_of_epoch(time.cast("double"))
     if isinstance(kind, T.StringType):
-        number = F.expr("try_cast(timestamp AS double)")
+        number = F.expr(f"try_cast({quoted(name)} AS double)")
         written = F.try_to_timestamp(time).cast("double")
         return F.when(time.substr(5, 1) == "-", written).otherwise(seconds_of_epoch(number))
     return time.cast("timestamp").cast("double")

@@ -13,14 +13,16 @@ from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.distributed import transport
 from trustrec_spark.numerics.csr import CSR, from_scipy
-from trustrec_spark.numerics.item_index import index_of
+from trustrec_spark.numerics.item_index import Rules, index_of
 from trustrec_spark.numerics.scores import Queries, SparseScores
 from trustrec_spark.numerics.simd import pad_columns
-from trustrec_spark.numerics.top_n import Lists, top_n
-from trustrec_spark.ranking.lists import Rules, delivery_for, dismissed_pairs, excluded_pairs
+from trustrec_spark.numerics.top_k import Lists
+from trustrec_spark.numerics.top_n import top_n
+from trustrec_spark.ranking.lists import delivery_for, dismissed_pairs, excluded_pairs
 from trustrec_spark.ranking.scorer import Scorer
 
 _ITEMS_AT_ONCE = 8192
+_SUPPORT = 30  # users, from which on a similar item counts in full
 
 
 class _Audience(NamedTuple):
@@ -75,24 +77,40 @@ def _block_audience(
         yield _flat(audience.item_ids.take(items), lists, block.user_ids, "user")
 
 
+class Directions(NamedTuple):
+    """For each item, a vector of length 1, or zero where nothing is known of the item."""
+
+    vectors: np.ndarray
+    support: np.ndarray  # from 0 to 1: how far the vector can be trusted
+
+    @classmethod
+    def of(cls, factors: np.ndarray, votes: np.ndarray) -> "Directions":
+        """A few users give an item the direction of whatever else they have, so it is discounted.
+
+        The discount is relative to the data, in which even the most rated item may have few.
+        """
+        norms = np.linalg.norm(factors, axis=1, keepdims=True)
+        needed = min(_SUPPORT, np.quantile(votes[votes > 0], 0.99))
+        support = np.minimum(np.log1p(votes) / np.log1p(needed), 1).astype(np.float32)
+        return cls(pad_columns(factors / np.maximum(norms, 1e-20)), np.maximum(support, 0.1))
+
+
 def similar_items(
-    data: PackedRatings, factors: np.ndarray, n: int, items: np.ndarray, rules: Rules
+    data: PackedRatings, directions: Directions, n: int, items: np.ndarray, rules: Rules
 ) -> DataFrame:
-    """item, rank, similar_item, score, by the cosine of the items' factors."""
-    norms = np.linalg.norm(factors, axis=1, keepdims=True)
-    directions = pad_columns(factors / np.maximum(norms, 1e-20))
+    """item, rank, similar_item, score: the cosine, times the similar item's support."""
 
     def work(
-        part: int, given: tuple[np.ndarray, pa.Array, np.ndarray, Rules]
+        part: int, given: tuple[Directions, pa.Array, np.ndarray, Rules]
     ) -> Iterator[pa.RecordBatch]:
-        directions, item_ids, items, rules = given
+        (vectors, support), item_ids, items, rules = given
         items = items[part * _ITEMS_AT_ONCE :][:_ITEMS_AT_ONCE].astype(np.int32)
         itself = CSR(np.arange(len(items) + 1), items, np.ones(len(items), np.float32))
-        lists = top_n(
-            Queries(directions[items]), index_of(directions, directions[:0], *rules[:3]), n, itself
-        )
+        index = index_of(vectors * support[:, None], vectors[:0], rules)
+        lists = top_n(Queries(vectors[items]), index, n, itself)
         yield _flat(item_ids.take(items), lists, item_ids, "similar_item")
 
+    items = items[directions.vectors[items].any(axis=1)]
     schema = data.schema(item="item", rank=IntegerType(), similar_item="item", score=FloatType())
     parts = max(1, -(-len(items) // _ITEMS_AT_ONCE))
     return transport.generate(

@@ -1,8 +1,7 @@
 """The one top-N path: every model's lists are made here, inside the blocks."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,36 +23,29 @@ from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.blocks.trustee_items import Delivery
 from trustrec_spark.numerics.csr import CSR, empty_csr, from_scipy, starts_of
 from trustrec_spark.numerics.ids import array_of, places_of, sorted_distinct
-from trustrec_spark.numerics.item_index import ItemIndex, index_of
-from trustrec_spark.numerics.top_n import Lists, top_n
+from trustrec_spark.numerics.item_index import Rules
+from trustrec_spark.numerics.top_k import Lists
+from trustrec_spark.ranking.causes import Typical, typical_scores
+from trustrec_spark.ranking.ranker import Ranker
 from trustrec_spark.ranking.reasons import Reasons, Strongest, reasons_for
-from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.ranking.scorer import Lister, Scorer
 
-_TYPICAL_USERS = 1000
 _ENTRIES_AT_ONCE = 2_000_000
 _CONTRIBUTIONS_AT_ONCE = 16_000_000
-
-
-class Rules(NamedTuple):
-    """Which items may be listed."""
-
-    allowed: np.ndarray | None = None
-    categories: np.ndarray | None = None
-    cap: int | None = None
-    keep_seen: bool = False
 
 
 @dataclass(frozen=True)
 class Request:
     n: int
-    ranker: Scorer
-    fallback: Scorer
+    ranker: Lister
+    fallback: Lister
     rules: Rules
     item_ids: pa.Array
     everyone: bool  # or only the users of the query rows that name no item
     predictor: Scorer | None = None  # adds `predicted_rating`
     bounds: tuple[float, float] = (-np.inf, np.inf)
     reasons: str | None = None  # "counts" or "names"
+    typical: Typical = field(default_factory=dict)
 
 
 def top_lists(data: PackedRatings, request: Request, queries: DataFrame | None) -> DataFrame:
@@ -62,6 +54,9 @@ def top_lists(data: PackedRatings, request: Request, queries: DataFrame | None) 
     if request.predictor:
         entry["predicted_rating"] = DoubleType()
     if request.reasons:
+        if isinstance(request.ranker, Ranker):
+            request = replace(request, typical=typical_scores(data, request.ranker))
+        entry["reason"] = StringType()
         entry["reason_items"] = ArrayType(data.schema(item="item", contribution=FloatType()))
         entry |= {"trust_share": DoubleType(), "trusted_count": IntegerType()}
     if request.reasons == "names":
@@ -93,30 +88,32 @@ def _block_lists(
         wanted = (array_of(table.filter(table["item"].is_null()), "user") for table in asked)
         block = block.select(sorted_distinct(*wanted))
     dismissed = dismissed_pairs(block, asked, request.item_ids)
+    for source, users in by_source(block, request.ranker).items():
+        lister = request.fallback if source == "fallback" else request.ranker
+        search = lister.search(request.rules)
+        for batch in _batches(block, users, lister, request):
+            theirs, items = block.take(batch), len(request.item_ids)
+            excluded = excluded_pairs(theirs, dismissed.take(batch), items, request.rules.keep_seen)
+            lists = search(theirs, request.n, excluded)
+            yield _as_rows(theirs, lists, lister, source, request)
+
+
+def by_source(block: Block, ranker: Lister) -> dict[str, np.ndarray]:
+    """The users who have a history, those who only trust someone, and the rest."""
     has_history = block.history.lengths > 0
-    served = has_history | (request.ranker.uses_trust & (block.trust.lengths > 0))
-    for scorer, members in ((request.ranker, served), (request.fallback, ~served)):
-        if not members.any():
-            continue
-        users = np.flatnonzero(members)
-        sample = users[:: len(users) // _TYPICAL_USERS + 1][: scorer.batch_size]
-        typical = scorer.queries(block.take(sample)).vectors
-        index = index_of(scorer.item_vectors(), typical, *request.rules[:3], scorer.ceilings())
-        for batch in _batches(block, users, scorer, request):
-            sources = np.where(has_history[batch], 0, np.where(members is served, 1, 2))
-            yield _batch_lists(
-                block.take(batch), dismissed.take(batch), scorer, index, sources, request
-            )
+    trusts = ~has_history & ranker.uses_trust & (block.trust.lengths > 0)
+    members = {"model": has_history, "trust": trusts, "fallback": ~has_history & ~trusts}
+    return {source: np.flatnonzero(each) for source, each in members.items() if each.any()}
 
 
-def delivery_for(scorer: Scorer, reasons: str | None = None) -> Delivery:
+def delivery_for(scorer: Lister, reasons: str | None = None) -> Delivery:
     """Scores use a sample of each trustee's items, but reasons count all who like an item."""
     if not scorer.uses_trust:
         return Delivery.NONE
     return Delivery.ALL if reasons else Delivery.SAMPLE
 
 
-def _batches(block: Block, users: np.ndarray, scorer: Scorer, request: Request) -> list[np.ndarray]:
+def _batches(block: Block, users: np.ndarray, scorer: Lister, request: Request) -> list[np.ndarray]:
     """The users in batches whose lists, and whose contributions to reasons, fit in memory."""
     size = max(1, min(scorer.batch_size, _ENTRIES_AT_ONCE // request.n))
     groups = [users]
@@ -143,16 +140,9 @@ def excluded_pairs(block: Block, dismissed: CSR, items: int, keep_seen: bool) ->
     return from_scipy(seen.to_scipy(items) + dismissed.to_scipy(items))
 
 
-def _batch_lists(
-    block: Block,
-    dismissed: CSR,
-    scorer: Scorer,
-    index: ItemIndex,
-    sources: np.ndarray,
-    request: Request,
+def _as_rows(
+    block: Block, lists: Lists, lister: Lister, source: str, request: Request
 ) -> pa.RecordBatch:
-    excluded = excluded_pairs(block, dismissed, len(request.item_ids), request.rules.keep_seen)
-    lists = top_n(scorer.queries(block), index, request.n, excluded)
     filled = lists.items >= 0
     items = lists.items[filled]
     fields = {"item": request.item_ids.take(items), "score": pa.array(lists.scores[filled])}
@@ -160,9 +150,9 @@ def _batch_lists(
         predicted = request.predictor.predict(block, np.nonzero(filled)[0], items)
         fields["predicted_rating"] = pa.array(np.clip(predicted.astype(float), *request.bounds))
     if request.reasons:
-        found = reasons_for(scorer, block, lists.items)
+        found = reasons_for(lister, block, lists, request.rules.keep_seen, request.typical)
         fields |= _reason_fields(found, lists, block, request)
-    names = pa.array(["model", "trust", "fallback"]).take(sources)
+    names = pa.repeat(source, len(block))
     return pa.RecordBatch.from_arrays(
         [block.user_ids, names, nested(fields, filled)], ["user", "source", "entries"]
     )
@@ -180,9 +170,13 @@ def _reason_fields(
             {name: ids.take(sources[given]), "contribution": pa.array(parts[given])}, given
         )
 
-    scores, from_trust = lists.scores.ravel()[filled].astype(float), reasons.trusted.sums[filled]
+    scores, from_trust = (
+        reasons.causes.totals.ravel()[filled].astype(float),
+        reasons.trusted.sums[filled],
+    )
     share = np.divide(from_trust, scores, out=np.zeros(len(scores)), where=scores > 0)
     fields = {
+        "reason": pa.array(reasons.causes.reasons.ravel()[filled]),
         "reason_items": named(reasons.items, "item", request.item_ids),
         "trust_share": pa.array(np.clip(share, 0, 1)),
         "trusted_count": pa.array(reasons.trusted.counts[filled]),

@@ -19,6 +19,7 @@ class RatingScorer(Scorer):
     factors: RatingFactors
     trustee_ids: pa.Array
     uses_trust = True
+    common_reason = "well_rated"
 
     @cached_property
     def _items(self) -> np.ndarray:
@@ -34,8 +35,8 @@ class RatingScorer(Scorer):
     def predict(self, block: Block, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         return paired_scores(self.queries(block).vectors, users, self._items, items)
 
-    def explain(self, block: Block, listed: np.ndarray, into: Contributions) -> None:
-        unscaled = np.ones(len(self._items), np.float32)
+    def add_parts(self, block: Block, listed: np.ndarray, into: Contributions) -> None:
+        unscaled = np.ones(listed.shape, np.float32)
         on_z = np.ones((len(block), self.factors.width), np.float32)
         score = FactorScore(self._items, unscaled, on_z, np.zeros(len(block), np.float32))
         attribute(self.factors, self.trustee_ids, score, block, listed, into)

@@ -1,13 +1,16 @@
 """The items and trusted users to name as the reasons for each entry of a list."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.numerics.csr import CSR, position_in
 from trustrec_spark.numerics.jit import inner, kernel
-from trustrec_spark.ranking.scorer import Scorer
+from trustrec_spark.numerics.top_k import Lists
+from trustrec_spark.ranking.causes import Causes, Typical, ranker_causes, scorer_causes
+from trustrec_spark.ranking.ranker import Ranker, segment_of
+from trustrec_spark.ranking.scorer import Lister, Scorer
 from trustrec_spark.trustsvd.attribution import Contributions
 
 MOST_REASONS = 3
@@ -23,18 +26,26 @@ class Strongest(NamedTuple):
 
 
 class Reasons(NamedTuple):
-    items: Strongest  # names those that raised the score
+    causes: Causes
+    items: Strongest  # names others that raised the score, unless popularity decided
     trusted: Strongest  # names those who like the item, whatever they gave
 
 
-def reasons_for(scorer: Scorer, block: Block, listed: np.ndarray) -> Reasons:
-    history, trust = block.history.matrix, block.trust
+def reasons_for(
+    lister: Lister, block: Block, lists: Lists, keep_seen: bool, typical: Typical
+) -> Reasons:
+    history, trust, listed = block.history.matrix, block.trust, lists.items
     shapes = ((len(sources.columns), listed.shape[1]) for sources in (history, trust))
     found = Contributions(*(np.zeros(shape, np.float32) for shape in shapes))
-    scorer.explain(block, listed, found)
-    reasons = Reasons(_none(listed.size), _none(listed.size))
+    if isinstance(lister, Ranker):
+        batch = lister.batch(block, segment_of(block, keep_seen))
+        causes = ranker_causes(lister, batch, listed, typical, found)
+    else:
+        causes = scorer_causes(cast(Scorer, lister), block, lists, found)
+    reasons = Reasons(causes, _none(listed.size), _none(listed.size))
     _keep_strongest(history, found.items, listed, None, reasons.items)
     _keep_strongest(trust, found.trustees, listed, block.trustee_likes, reasons.trusted)
+    reasons.items.sources[~causes.is_personal.ravel()] = -1
     return reasons
 
 
@@ -59,7 +70,7 @@ def _keep_strongest(
                 entry, part = user * listed.shape[1] + place, parts[at, place]
                 best.sums[entry] += part
                 if (
-                    part > 0
+                    part > 0 and source != listed[user, place]
                     if likes is None
                     else position_in(likes, source, listed[user, place]) >= 0
                 ):

@@ -1,71 +1,108 @@
-"""Learning the blend's weights from the rows that a validation split hides."""
-
-from dataclasses import replace
+"""Learning the ranker's weights from the rows that a validation split hides."""
 
 import numpy as np
 
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.blocks.trustee_items import Delivery
-from trustrec_spark.blocks.validation_split import ValidationSplit
-from trustrec_spark.numerics.item_index import index_of
-from trustrec_spark.numerics.scores import paired_scores, sparse_scores_at
-from trustrec_spark.numerics.simd import pad_columns
-from trustrec_spark.numerics.top_n import top_n
-from trustrec_spark.ranking.blend import Blend, BlendWeights, segments_of
-from trustrec_spark.ranking.blend_fitting import Comparisons, best_weights
-from trustrec_spark.signals.signal import Scores, Signal
-from trustrec_spark.trustsvd.ranking import RankingFactors
+from trustrec_spark.blocks.validation_split import LatestPeriod, ValidationSplit
+from trustrec_spark.numerics.csr import CSR, empty_csr
+from trustrec_spark.numerics.item_index import Rules
+from trustrec_spark.numerics.sampling import draws
+from trustrec_spark.ranking.ranker import Ranker
+from trustrec_spark.ranking.ranker_fitting import Examples, best_weights
+from trustrec_spark.ranking.targets import Targets, ideal_gains
+from trustrec_spark.ranking.weights import (
+    NEWCOMER,
+    REPEATING,
+    WITH_HISTORY,
+    Weights,
+    length_context,
+)
+from trustrec_spark.signals.nomination import Nomination
 
-_CANDIDATES = 60  # for each user
-
-
-def learned_weights(
-    data: PackedRatings, factors: RankingFactors, split: ValidationSplit
-) -> BlendWeights:
-    """`factors` must not have seen the hidden rows. The signals are fitted without them too."""
-    blend = Blend.fit(data.viewed(split.visible), factors, {})
-    search = replace(blend, weights={term.name: term.search for term in blend.terms})
-    parts = data.blocks.collect(_comparisons, (search, split), Delivery.SAMPLE)
-    return best_weights(Comparisons(*map(np.concatenate, zip(*parts, strict=True))), blend.terms)
+_MOST_TRIED, _MOST_EXAMPLES = 6000, 2500  # users of a segment: who get candidates, and who count
+_LIST_LENGTH = 10
 
 
-def _comparisons(block: Block, given: tuple[Blend, ValidationSplit]) -> Comparisons:
-    """List candidates for the block's users in the split, and mark those that they had hidden."""
-    search, split = given
-    shares = split.hidden_shares(block)
-    can_be_served = (shares < 1) | (block.trust.lengths > 0)
-    users = np.flatnonzero((shares > 0) & (block.history.lengths > 0) & can_be_served)
-    block = block.take(users)
-    hidden = block.history.thinned(block.keys, shares[users], hidden=True).positive()
-    block = split.visible(block)
+def learned_weights(ranker: Ranker, examples: dict[int, Examples]) -> Weights:
+    terms, weights = ranker.terms, {name: table.copy() for name, table in ranker.weights.items()}
+    for segment, theirs in examples.items():
+        prior = np.array([weights[term.name][segment] for term in terms])
+        for term, row in zip(terms, best_weights(theirs, terms, prior), strict=True):
+            weights[term.name][segment] = row
+            if segment == WITH_HISTORY:  # the best guess for lists that may repeat
+                weights[term.name][REPEATING] = row
+    return weights
 
-    scores, items = [signal.scores(block) for signal in search.signals], search.item_vectors()
-    queries = search.combined(scores, block)
-    found = top_n(
-        queries, index_of(items, queries.vectors), _CANDIDATES, block.history.matrix
-    ).items
-    listed = np.full((len(block), _CANDIDATES), -1, np.int32)
-    listed[:, : found.shape[1]] = found
-    features = [
-        _scores_at(by_term[term.name], signal, listed, len(items)) * search.liking[listed]
-        for signal, by_term in zip(search.signals, scores, strict=True)
-        for term in signal.terms
-    ]
-    pairs = np.arange(len(block))[:, None] * (len(items) + 1) + listed
-    hits = np.isin(pairs, hidden.row_of_entry * (len(items) + 1) + hidden.columns)
-    return Comparisons.of(
-        np.stack(features, axis=2), listed >= 0, hits, hidden.lengths, segments_of(block)
+
+def examples_of(
+    data: PackedRatings, visible: PackedRatings, ranker: Ranker, split: ValidationSplit
+) -> dict[int, Examples]:
+    """By segment. `ranker` must have been fitted on the visible rows alone."""
+    segments = [WITH_HISTORY, NEWCOMER]
+    if data.statistics.repeats and isinstance(split, LatestPeriod):  # a random slice hides pairs
+        segments.append(REPEATING)
+    share = _MOST_TRIED / data.blocks.count  # users are spread evenly, by hash
+    given = split, segments, int(share + 6 * share**0.5 + 10)
+    by_segment = zip(*data.blocks.collect(_targets, given), strict=True)
+    targets = {
+        segment: Targets.joined(parts).first(_MOST_TRIED)
+        for segment, parts in zip(segments, by_segment, strict=True)
+    }
+    by_segment = zip(
+        *visible.blocks.collect(_examples, (ranker, targets), Delivery.SAMPLE), strict=True
     )
+    found = {}
+    for segment, parts in zip(segments, by_segment, strict=True):
+        users, examples = zip(*parts, strict=True)
+        everyone = Examples(*map(np.concatenate, zip(*examples, strict=True)))
+        found[segment] = everyone.take(np.argsort(np.concatenate(users))[:_MOST_EXAMPLES])
+    return found
 
 
-def _scores_at(term: Scores, signal: Signal, listed: np.ndarray, items: int) -> np.ndarray:
-    scores = np.zeros(listed.shape, np.float32)
-    if term.vectors is not None and signal.item_vectors is not None:
-        users = np.repeat(np.arange(len(listed)), listed.shape[1])
-        sides = pad_columns(term.vectors), pad_columns(signal.item_vectors)
-        scores += paired_scores(sides[0], users, sides[1], listed.ravel()).reshape(listed.shape)
-    for sparse in filter(None, (term.via_items, term.via_trustees)):
-        links = sparse.links._replace(values=sparse.links.values.astype(np.float32))
-        scores += sparse_scores_at(sparse._replace(links=links), listed, items)
-    return scores
+def _targets(block: Block, given: tuple[ValidationSplit, list[int], int]) -> list[Targets]:
+    """For each segment, the hidden items of the users with the lowest hashes."""
+    split, segments, most = given
+    hidden, history = split.hidden(block), split.visible(block).history.matrix
+    unseen = hidden.where(~hidden.found_in(history))
+    hashes, found = draws(block.keys, 1 << 34), []
+    for segment in segments:
+        wanted = hidden if segment == REPEATING else unseen
+        members = (wanted.lengths > 0) & ((history.lengths == 0) == (segment == NEWCOMER))
+        found.append(
+            Targets(block.user_ids, hashes, wanted).take(np.flatnonzero(members)).first(most)
+        )
+    return found
+
+
+def _examples(
+    block: Block, given: tuple[Ranker, dict[int, Targets]]
+) -> list[tuple[np.ndarray, Examples]]:
+    """For each segment, the hashes and the examples of the users who have a hit."""
+    ranker, by_segment = given
+    nomination, found = Nomination(Rules(), ranker.priors.boost), []
+    for segment, targets in by_segment.items():
+        users, targets = targets.within(block)
+        has_hit, examples = _of_users(ranker, nomination, users, targets.items, segment)
+        found.append((targets.hashes[has_hit], examples))
+    return found
+
+
+def _of_users(
+    ranker: Ranker, nomination: Nomination, block: Block, hidden: CSR, segment: int
+) -> tuple[np.ndarray, Examples]:
+    batch, terms = ranker.batch(block, segment), ranker.terms
+    excluded = empty_csr(len(block)) if segment == REPEATING else block.history.matrix
+    candidates = ranker.nominate(batch, nomination, _LIST_LENGTH, excluded)
+    ideals = np.repeat(ideal_gains(hidden.lengths, _LIST_LENGTH), candidates.lengths)
+    gains = candidates.found_in(hidden) / ideals
+    has_hit = candidates.row_sums(gains) > 0
+    kept = np.repeat(has_hit, candidates.lengths)
+    candidates = candidates.where(kept)
+    features = np.zeros((len(candidates.columns), len(terms)), np.float32)
+    for term, scores in batch.terms:
+        features[:, terms.index(term)] = term.feature(scores.at(candidates))
+    lengths = length_context(block.history.lengths)[has_hit]
+    rarity = ranker.priors.rarity[candidates.columns]
+    return has_hit, Examples(candidates.lengths[has_hit], lengths, rarity, features, gains[kept])

@@ -1,12 +1,20 @@
-"""The signals that a list's score is blended from, one to a module. See docs/architecture.md."""
+"""The signals that nominate and score a list's candidates. See docs/architecture.md."""
 
+from trustrec_spark.signals.audience import Audience
+from trustrec_spark.signals.content import Content
 from trustrec_spark.signals.factors import LatentFactors
-from trustrec_spark.signals.friends import Friends
-from trustrec_spark.signals.popularity import Popularity
+from trustrec_spark.signals.neighbours import Neighbours
+from trustrec_spark.signals.repeats import Repeats
 from trustrec_spark.signals.signal import Signal
+from trustrec_spark.signals.trending import Trending
+from trustrec_spark.signals.trust import Trust
 
 SIGNALS: list[type[Signal]] = [
+    Trending,
     LatentFactors,
-    Popularity,
-    Friends,
+    Audience,
+    Neighbours,
+    Content,
+    Trust,
+    Repeats,
 ]

@@ -45,10 +45,10 @@ class Contributions(NamedTuple):
 
 
 class FactorScore(NamedTuple):
-    """item_scale[i] · items[i] · (z_weights[user]∘z + w_weights[user] · the user's w term)"""
+    """slopes[user, place] · items[i] · (z_weights[user]∘z + w_weights[user] · the w term of z)"""
 
     items: np.ndarray
-    item_scale: np.ndarray
+    slopes: np.ndarray
     z_weights: np.ndarray
     w_weights: np.ndarray
 
@@ -61,14 +61,17 @@ def attribute(
     listed: np.ndarray,
     into: Contributions,
 ) -> None:
-    users, edges = factors.user_rows(block, trustee_ids)
+    """`listed` holds rows of `score.items`, or -1."""
+    users, (has_row, edges) = factors.user_rows(block, trustee_ids)
+    entries = np.arange(len(block.history.items)) if has_row is None else np.flatnonzero(has_row)
     work, tolerance = workspace(users, factors.width), constants.SERVING_TOLERANCE
-    _attribute(users, edges, factors.item_side(), work, tolerance, score, listed, into)
+    _attribute(users, entries, edges, factors.item_side(), work, tolerance, score, listed, into)
 
 
 @kernel
 def _attribute(
     users: UserRows,
+    entries: np.ndarray,
     edges: np.ndarray,
     side: ItemSide,
     work: Workspace,
@@ -89,9 +92,9 @@ def _attribute(
         for place in range(listed.shape[1]):
             item = listed[user, place]
             if item < 0:
-                break
+                continue
             for f in range(0, v.shape[1], LANES):
-                row = load(score.items, item, f) * splat(score.item_scale[item])
+                row = load(score.items, item, f) * splat(score.slopes[user, place])
                 quadratic = load(v, QUADRATIC, f)
                 on_z = row * load(score.z_weights, user, f)
                 on_rows = on_z * load(side.columns, FREE, f) / (quadratic + load(v, PENALTY, f))
@@ -104,7 +107,7 @@ def _attribute(
                 if len(side.y):
                     source = history.columns[first + n]
                     part += dot(side.y, source, multipliers, _ON_SHARED) / np.sqrt(count)
-                into.items[first + n, place] += part
+                into.items[entries[first + n], place] += part
             for n in range(trust.starts[user + 1] - trust.starts[user]):
                 at = trust.starts[user] + n
                 part = users.links[at] * dot(side.w, trust.columns[at], multipliers, _ON_W)

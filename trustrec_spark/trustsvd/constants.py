@@ -20,7 +20,7 @@ TOLERATED_RISE_ON_OTHER_ROWS = 0.5  # losses on different mini-batches differ an
 SMALL_DATA, LARGE_DATA = 1_000_000, 5_000_000  # ratings; the defaults change between these
 FEWEST_ROUNDS = 6  # from a random start, the loss may pause before the factors emerge
 ROUNDS_AFTER_VALIDATION = 3  # to learn from the rows that were hidden
-SMALL_VALIDATION = 0.2  # where a smaller share of the users hid rows, one such round is enough
+SMALL_VALIDATION = 0.03  # where a smaller share of the rows was hidden, one such round is enough
 
 # ---- Mini-batches
 FIRST_BATCH = 2_000_000  # ratings
@@ -51,7 +51,11 @@ STRONG_FACTORS = 3
 CLEARLY_LOWER = 0.1  # by how much its loss per rating must win
 
 # ---- The ranking objective
-RANKING_RANK = 62  # with the two columns that lists add, whole SIMD lanes
+RANKING_RANKS = 64, 256  # the least and the most; see `rank_for`
+FACTORS_PER_GROUP = 2
+RANK_TIMES_RATINGS = 256_000_000
+FEWEST_VOTES = 3  # for an item to get factors, unless it is among the most rated:
+FEWEST_FITTED_ITEMS, MOST_FITTED_ITEMS = 1000, 1_000_000
 RANKING_TOLERANCES = 1e-3, 4e-3
 CONFIDENCE = 3.0  # α on a dense matrix
 LOWEST_RATING_STRENGTH = 0.3  # as a share of the scale's span, so that it is above zero

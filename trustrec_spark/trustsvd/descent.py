@@ -48,6 +48,11 @@ class Descent:
         return self._accepted[2] if self._accepted else np.inf
 
     @property
+    def entries(self) -> int:
+        """How many a round on all users sees."""
+        return self.factors.entries(self._profile)
+
+    @property
     def converged(self) -> bool:
         return self._flat_rounds >= self._flat_needed
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from trustrec_spark.blocks.block import Block
+from trustrec_spark.data.interactions import Interactions
 from trustrec_spark.data.scale import Scale
 from trustrec_spark.data.statistics import Statistics
 from trustrec_spark.numerics.csr import CSR
@@ -26,6 +27,11 @@ class Settings(NamedTuple):
     trust_weight: float | None = None
     implicit_items: bool = True
     seed: int = 0
+
+
+class Origins(NamedTuple):
+    has_row: np.ndarray | None  # marks the entries of the history whose item has a row of q
+    edges: np.ndarray  # the positions of the edges that have a row of w
 
 
 class Pace(NamedTuple):
@@ -93,6 +99,10 @@ class Factors(ABC):
             mean_trust=statistics.mean_trust,
         )
 
+    def entries(self, statistics: Statistics) -> int:
+        """Those whose item has a row of q."""
+        return statistics.ratings
+
     def chosen(self) -> dict[str, Any]:
         """The settings in force, for the record."""
         return {"rank": self.rank, "trustRegParam": self.trust_weight}
@@ -106,13 +116,17 @@ class Factors(ABC):
         """The size of a round's totals: a band for the gradient, the mean, the curvature and y."""
         return 3 * self.q.nbytes + self.item_side().y.nbytes + self.w.nbytes
 
-    def user_rows(self, block: Block, trustee_ids: pa.Array) -> tuple[UserRows, np.ndarray]:
-        """The block as the solver reads it, and the positions of the edges that have a row of w."""
+    def user_rows(self, block: Block, trustee_ids: pa.Array) -> tuple[UserRows, Origins]:
+        """The block as the solver reads it, and where those entries and edges came from."""
         trust, edges = block.trust_among(trustee_ids)
         trust = trust._replace(values=trust.values / np.float32(self.mean_trust))
-        weights = block.history.weights
-        weights = np.zeros(0, np.float32) if weights is None else weights
-        return UserRows(block.history.matrix, weights, trust, links_of(trust)), edges
+        history, has_row = self.fitted_entries(block.history)
+        weights = np.zeros(0, np.float32) if history.weights is None else history.weights
+        return UserRows(history.matrix, weights, trust, links_of(trust)), Origins(has_row, edges)
+
+    def fitted_entries(self, history: Interactions) -> tuple[Interactions, np.ndarray | None]:
+        """The entries whose item has a row of q, by that row, and a mask of them unless all do."""
+        return history, None
 
     def with_step(self, directions: dict[str, np.ndarray], pace: Pace) -> Self:
         """Moves each named table along its direction, with momentum. Overwrites `directions`."""

@@ -8,9 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 
+from trustrec_spark.blocks.block import Block
+from trustrec_spark.data.interactions import Interactions
 from trustrec_spark.data.scale import COUNTS, LIKES
 from trustrec_spark.data.statistics import Statistics
+from trustrec_spark.numerics.ids import places_among
 from trustrec_spark.numerics.simd import padded
 from trustrec_spark.trustsvd import constants
 from trustrec_spark.trustsvd.factors import (
@@ -18,12 +22,23 @@ from trustrec_spark.trustsvd.factors import (
     Pace,
     Settings,
     follower_counts,
+    links_of,
     newton_directions,
     rows_or,
     squares,
 )
 from trustrec_spark.trustsvd.gradients import Totals
 from trustrec_spark.trustsvd.user_solver import FLOOR, FREE, PRECISION, ItemSide, Response
+
+
+def rank_for(statistics: Statistics) -> int:
+    """The sparser the matrix where the ratings lie, the more groups of users it has to tell apart.
+    On large data the rank falls again, since a round costs rank times ratings."""
+    groups = statistics.ratings / (statistics.user_degree * statistics.item_degree)
+    wanted = min(
+        constants.FACTORS_PER_GROUP * groups, constants.RANK_TIMES_RATINGS / statistics.ratings
+    )
+    return padded(int(np.clip(wanted, *constants.RANKING_RANKS)))
 
 
 @dataclass(frozen=True)
@@ -36,25 +51,27 @@ class RankingFactors(Factors):
     per_rating: ClassVar[bool] = False  # whether the penalty on p is for each of the user's ratings
 
     eigenvalues: np.ndarray  # of qᵀq
+    items: np.ndarray  # ascending: the item of each row of q. Rare items have none.
     confidence: float = 0.0  # α, the mean extra weight of an observed pair
     shrinkage: float = 0.0  # the penalty on p
 
     @classmethod
     def start(cls, statistics: Statistics, trustees: int, settings: Settings) -> Self:
-        rank = settings.rank or constants.RANKING_RANK
-        q = np.zeros((len(statistics.votes), padded(rank)), np.float32)
+        rank, items = settings.rank or rank_for(statistics), cls._items_for(statistics)
+        q = np.zeros((len(items), padded(rank)), np.float32)
         random = np.random.default_rng(settings.seed)
         q[:, :rank] = random.standard_normal((len(q), rank), np.float32)
         w = np.zeros((trustees, q.shape[1]), np.float32)
-        factors = cls(rank, statistics.scale, q, w, np.zeros(0)).retuned(statistics, settings)
+        factors = cls(rank, statistics.scale, q, w, np.zeros(0), items)
+        factors = factors.retuned(statistics, settings)
         typical = factors.shrinkage * (statistics.ratings / statistics.users) ** cls.per_rating
-        q *= np.sqrt(typical * statistics.votes / statistics.ratings)[:, None]
-        return factors._rotated()
+        q *= np.sqrt(typical * statistics.votes[items] / statistics.ratings)[:, None]
+        return factors.rotated()
 
     @classmethod
     def broadcast_bytes(cls, statistics: Statistics, trustees: int, settings: Settings) -> int:
-        width = padded(settings.rank or constants.RANKING_RANK)
-        return 4 * width * (len(statistics.votes) + trustees)
+        width = padded(settings.rank or rank_for(statistics))
+        return 4 * width * (len(cls._items_for(statistics)) + trustees)
 
     @property
     def width(self) -> int:
@@ -66,22 +83,52 @@ class RankingFactors(Factors):
         density = min(1.0, statistics.user_degree * statistics.item_degree / statistics.ratings)
         confidence = float(constants.CONFIDENCE / np.sqrt(density))
         new = replace(super().retuned(statistics, settings), confidence=confidence)
-        return replace(new, shrinkage=new._shrinkage_for(statistics))
+        new = replace(new, shrinkage=new._shrinkage_for(statistics))
+        return new.for_items(self._items_for(statistics))
 
-    def for_share(self, share: float) -> Self:
-        """For training on only that share of the ratings: the penalty shrinks along with them."""
-        return self if self.per_rating else replace(self, shrinkage=self.shrinkage * share)
+    def for_items(self, items: np.ndarray) -> Self:
+        """With rows for exactly those items. A new row is zero."""
+        if np.array_equal(items, self.items):
+            return self
+        q = rows_or(self.q, places_among(items, self.items))
+        new = replace(self, q=q, items=items.astype(np.int32), velocities={})
+        return new if np.isin(self.items, items).all() else new.rotated()
 
     def moved(self, items: np.ndarray, trustees: np.ndarray, statistics: Statistics) -> Self:
-        new = replace(self, q=rows_or(self.q, items), w=rows_or(self.w, trustees))
-        return new if np.count_nonzero(items >= 0) == len(self.q) else new._rotated()
+        rows = places_among(items, self.items)
+        kept = np.flatnonzero(rows >= 0).astype(np.int32)
+        new = replace(self, q=self.q[rows[kept]], items=kept, w=rows_or(self.w, trustees))
+        return new if len(kept) == len(self.q) else new.rotated()
 
     def shapes(self, items: int, trustees: int) -> dict[str, list[tuple[int, ...]]]:
-        return super().shapes(items, trustees) | {"eigenvalues": [(self.width,)]}
+        shapes = super().shapes(min(items, len(self.items)), trustees)
+        return shapes | {"eigenvalues": [(self.width,)], "items": [(len(self.q),)]}
+
+    def entries(self, statistics: Statistics) -> int:
+        return int(statistics.votes[self.items].sum())
+
+    def fitted_entries(self, history: Interactions) -> tuple[Interactions, np.ndarray | None]:
+        if not len(history.items) or history.items.max() < self._unbroken:
+            return history, None
+        rows = places_among(history.items, self.items)
+        has_row = rows >= 0
+        by_row = Interactions(history.matrix._replace(columns=rows), history.weights)
+        return by_row.where(has_row), has_row
+
+    @property
+    def _unbroken(self) -> int:
+        """How many of the first items have the row of their own number."""
+        return int(np.count_nonzero(self.items == np.arange(len(self.items))))
 
     def chosen(self) -> dict[str, Any]:
         penalty = {"regParam": self.penalty} if self.per_rating else {"penalty": self.shrinkage}
-        return super().chosen() | {"confidence": self.confidence} | penalty
+        return super().chosen() | {"items": len(self.q), "confidence": self.confidence} | penalty
+
+    def trust_vectors(self, block: Block, trustee_ids: pa.Array) -> np.ndarray:
+        """m: the w term of each user's z."""
+        trust, _ = block.trust_among(trustee_ids)
+        links = links_of(trust._replace(values=trust.values / np.float32(self.mean_trust)))
+        return trust._replace(values=links).to_scipy(len(self.w)) @ self.w
 
     def item_side(self) -> ItemSide:
         columns = np.zeros((4, self.width), np.float32)
@@ -102,12 +149,23 @@ class RankingFactors(Factors):
             "w": self.w_direction(totals, self._w_penalties(totals)),
         }
         new = self.with_step(directions, pace)
-        return new._rotated(new._stretch(totals, statistics, pace))
+        return new.rotated(new._stretch(totals, statistics, pace))
 
     def with_new_items(self, totals: Totals, statistics: Statistics, new: np.ndarray) -> Self:
-        """Fit the marked rows, which are zero, to their users. All others stay as they are."""
-        change = self._q_direction(totals, statistics, 1.0) * new[:, None]
-        return replace(self, q=self.q + change)._rotated()
+        """Fit the marked items' rows, which are zero, to their users. All others stay as they are.
+
+        The result must be `rotated` before it serves users.
+        """
+        change = self._q_direction(totals, statistics, 1.0) * new[self.items, None]
+        return replace(self, q=self.q + change)
+
+    @classmethod
+    def _items_for(cls, statistics: Statistics) -> np.ndarray:
+        """The factors of an item with a few ratings are mostly noise, and cost as much as any."""
+        by_votes = np.argsort(-statistics.votes, kind="stable")[: constants.MOST_FITTED_ITEMS]
+        votes = statistics.votes[by_votes]
+        least = min(constants.FEWEST_VOTES, votes[: constants.FEWEST_FITTED_ITEMS][-1])
+        return np.sort(by_votes[votes >= max(least, 1)]).astype(np.int32)
 
     def _response(self) -> Response:
         scale, even = self.scale, (self.confidence, 0.0)
@@ -130,7 +188,7 @@ class RankingFactors(Factors):
         sums = totals["items"], totals["item_weights"]
         return newton_directions(*sums, decay, penalties, columns, damping)
 
-    def _rotated(self, stretch: np.ndarray | None = None) -> Self:
+    def rotated(self, stretch: np.ndarray | None = None) -> Self:
         """Stretch the columns of q, and rotate every table into the eigenbasis of its Gramian."""
         width, rank = self.width, self.rank
         stretch = np.ones(width) if stretch is None else stretch
@@ -158,7 +216,7 @@ class RankingFactors(Factors):
         )
 
     def _q_penalties(self, statistics: Statistics) -> np.ndarray:
-        relative = np.maximum(statistics.votes, 1) / statistics.item_degree
+        relative = np.maximum(statistics.votes[self.items], 1) / statistics.item_degree
         return (self.shrinkage * relative**constants.POPULARITY_POWER).astype(np.float32)
 
     def _w_penalties(self, totals: Totals) -> np.ndarray:
@@ -179,11 +237,16 @@ class RidgeRankingFactors(RankingFactors):
 
     per_rating = True
 
+    @classmethod
+    def _items_for(cls, statistics: Statistics) -> np.ndarray:
+        return np.flatnonzero(statistics.votes).astype(np.int32)
+
     def _shrinkage_for(self, statistics: Statistics) -> float:
         return max(self.penalty or 0.0, constants.LEAST_PENALTY) * (1 + self.confidence)
 
     def _q_penalties(self, statistics: Statistics) -> np.ndarray:
-        return (self.shrinkage * (statistics.votes + constants.SPARE_RATINGS)).astype(np.float32)
+        counts = statistics.votes[self.items] + constants.SPARE_RATINGS
+        return (self.shrinkage * counts).astype(np.float32)
 
     def _w_penalties(self, totals: Totals) -> np.ndarray:
         return np.float32(self.shrinkage) * follower_counts(totals)

@@ -15,12 +15,13 @@ import pyarrow as pa
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.blocks.validation_split import ValidationSplit
+from trustrec_spark.data.interactions import Interactions
 from trustrec_spark.data.statistics import Statistics
 from trustrec_spark.numerics.partial_sums import Part
 from trustrec_spark.numerics.sampling import draws
 from trustrec_spark.trustsvd import constants
 from trustrec_spark.trustsvd.descent import Descent
-from trustrec_spark.trustsvd.factors import Factors
+from trustrec_spark.trustsvd.factors import Factors, Settings
 from trustrec_spark.trustsvd.gradients import Totals, block_totals
 from trustrec_spark.trustsvd.ranking import RankingFactors
 from trustrec_spark.trustsvd.starts import Start
@@ -50,11 +51,15 @@ class _Batch(NamedTuple):
     split: ValidationSplit | None = None
 
     def of(self, block: Block) -> Block:
-        if not self.split and self.share == 1:
-            return block
-        shares = self.split.hidden_shares(block) if self.split else np.zeros(len(block))
-        shares[draws(block.keys, self.salt) >= self.share] = 1
-        return replace(block, history=block.history.thinned(block.keys, shares))
+        history = block.history  # copying what the solver does not read would slow each round
+        times = history.first_times if self.split and history.times is not None else None
+        history = Interactions(history.matrix, history.weights, times, scale=history.scale)
+        if self.share < 1:
+            history = history.thinned(
+                block.keys, 1.0 * (draws(block.keys, self.salt) >= self.share)
+            )
+        block = replace(block, history=history)
+        return self.split.visible(block) if self.split else block
 
 
 @dataclass
@@ -107,24 +112,25 @@ class Training:
         ]
         self._main = {run.objective: run for run in reversed(self._runs)}
 
-    def ranking_without(self, split: ValidationSplit) -> RankingFactors:
+    def ranking_without(
+        self, split: ValidationSplit, visible: Statistics, settings: Settings
+    ) -> RankingFactors:
         """Train the ranking objective without the split's hidden rows, and return those factors.
 
         Call it before `finish`, whose last rounds then learn from the hidden rows too.
         """
         run, most = self._main["ranking"], self._plan.most_rounds
-        run.descent.factors = cast(RankingFactors, run.descent.factors).for_share(
-            split.visible_share
-        )
+        start = run.descent.factors.retuned(visible, settings)
+        run.descent = self._descent(start, self._plan.step, run.warm, visible)
         run.split = split
         run.last_round -= min(constants.ROUNDS_AFTER_VALIDATION, max(most // 4, 1))
         while not run.is_done:
             self._round()
         factors, rounds = cast(RankingFactors, run.descent.result()), run.descent.rounds
-        left = 1 if split.others < constants.SMALL_VALIDATION else constants.ROUNDS_AFTER_VALIDATION
-        run.descent = self._descent(
-            factors.for_share(1 / split.visible_share), run.descent.step, True
-        )
+        is_small = split.hidden_share < constants.SMALL_VALIDATION
+        left = 1 if is_small else constants.ROUNDS_AFTER_VALIDATION
+        start = factors.retuned(self._data.statistics, settings)
+        run.descent = self._descent(start, run.descent.step, True)
         run.descent.rounds, run.last_round = rounds, min(most, rounds + left)
         run.split, run.warm = None, True
         return factors
@@ -143,8 +149,11 @@ class Training:
         )
         return {run.objective: run.descent.result() for run in winners}, rounds
 
-    def _descent(self, factors: Factors, step: float, warm: bool) -> Descent:
-        return Descent(factors, self._data.statistics, step, self._plan.tolerance, warm)
+    def _descent(
+        self, factors: Factors, step: float, warm: bool, statistics: Statistics | None = None
+    ) -> Descent:
+        statistics = statistics or self._data.statistics
+        return Descent(factors, statistics, step, self._plan.tolerance, warm)
 
     def _round(self) -> None:
         started, statistics = time.perf_counter(), self._data.statistics
@@ -155,7 +164,7 @@ class Training:
             runs, batches, _totals(self._data, self._data.trustee_ids, work), strict=True
         ):
             if batch.share < 1:
-                scale = statistics.ratings / max(totals["counts"][0, 1], 1)
+                scale = run.descent.entries / max(totals["counts"][0, 1], 1)
                 for values in totals.values():
                     values *= scale
             run.descent.advance(totals, same_rows=batch == run.batch)
@@ -173,6 +182,7 @@ def fold_in_items(
     data: PackedRatings, factors: RankingFactors, trustee_ids: pa.Array, new: np.ndarray
 ) -> RankingFactors:
     """One pass gives new items factors. They also tell the model more about their users."""
+    factors = factors.for_items(np.union1d(factors.items, np.flatnonzero(new)))
     (totals,) = _totals(data, trustee_ids, [(factors, _Batch())])
     return factors.with_new_items(totals, data.statistics, new)
 

@@ -1,0 +1,66 @@
+"""What is the same for every user: an item's popularity, lately and ever, its age and quality."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from trustrec_spark.blocks.dataset import PackedRatings
+from trustrec_spark.signals.scores import ItemScores, Scores
+from trustrec_spark.signals.signal import Signal, Term
+from trustrec_spark.signals.users import Users
+from trustrec_spark.trustsvd.ranking import RankingFactors
+
+_PRIOR_VOTES = 5  # an item's mean value is pulled towards the mean of all by so many
+
+
+@dataclass
+class Trending(Signal):
+    table: np.ndarray  # terms × items
+
+    name = "trending"
+    terms = (
+        Term("popularity", (0.0, 0.0)),
+        Term("share_of_top", (0.0, 0.0)),
+        Term("short_trend", (0.4, 0.3)),
+        Term("long_trend", (0.0, 0.5)),
+        Term("light_users", (0.0, 0.3)),
+        Term("novelty", (0.2, 0.0)),
+        Term("quality", (0.0, 0.1)),
+    )
+
+    @classmethod
+    def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self:
+        seen = data.activity
+        rows = [
+            np.log1p(seen.positives),
+            2 * np.sqrt(seen.positives / max(seen.positives.max(), 1)),
+            np.log1p(3 * seen.short),
+            np.log1p(3 * seen.long),
+            np.log1p(20 * seen.light),
+            -np.log(seen.ages + 0.01) * bool(data.statistics.clock),
+            _quality(data),
+        ]
+        return cls(np.array(rows, np.float32))
+
+    def scores(self, term: str, users: Users) -> Scores:
+        return ItemScores(self.table[[each.name for each in self.terms].index(term)])
+
+
+def _quality(data: PackedRatings) -> np.ndarray:
+    """In standard deviations: the catalogue's mean rating where it has one, or the rows' mean."""
+    seen, features = data.activity, data.catalog.features
+    own = seen.surplus / (seen.votes + _PRIOR_VOTES) / (data.statistics.scale.deviation or 1)
+    means, votes = (_numbers(features, name) for name in ("mean_rating", "votes"))
+    is_given = np.isfinite(means)
+    if is_given.any() and (deviation := means[is_given].std()):
+        trust = np.where(votes >= 0, 1 - _PRIOR_VOTES / (np.abs(votes) + _PRIOR_VOTES), 1)
+        own = np.where(is_given, trust * (means - means[is_given].mean()) / deviation / 2, own)
+    return np.clip(own, -2, 2)
+
+
+def _numbers(features: pa.Table, name: str) -> np.ndarray:
+    if name not in features.column_names:
+        return np.full(len(features), np.nan)
+    return np.asarray(features[name].cast(pa.float64()), float)
