@@ -25,6 +25,7 @@ def ciao(warehouse, warm):
     tree = {
         "ratings": {"path": "ratings.parquet"},
         "trust": {"path": "trust.parquet"},
+        "evaluation": {"holdout": 0.2},
         "model": {"warm_start": warm},
         "warehouse": {"path": str(warehouse)},
     }

@@ -8,6 +8,7 @@ import pytest
 
 from trustrec_spark import GateError, Synthetic, Warehouse, parse_config, render_report, run
 from trustrec_spark.evaluation.metrics import find
+from trustrec_spark.job.summary import summary
 
 WORLD = Synthetic(users=400, items=120, topics=5)
 RATINGS = WORLD.table("ratings", 9000).to_pandas().sort_values("timestamp", ignore_index=True)
@@ -148,6 +149,8 @@ def test_a_bot_that_owns_the_latest_rows_does_not_empty_the_hold_out(spark, tmp_
     result = night(spark, tmp_path, tree=tree, ratings=with_bot(RATINGS, 4500, items))
     assert result.record.details["held_out"].startswith("rows from")
     assert find(result.metrics, "most_popular", "ndcg").count > 200
+    assert find(result.metrics, "weighted_rating", "rmse")  # on pseudo-ratings
+    assert "RMSE" not in summary(result) and "rmse" not in result.record.details["gate"]["scores"]
 
 
 @pytest.mark.platform

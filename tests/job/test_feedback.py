@@ -80,3 +80,17 @@ def test_without_usable_times_auto_splits_by_hash_and_time_is_an_error(spark):
     assert feedback.choose_split("auto", 0.2, 7) == HashSplit(0, 0.2, 7)
     with pytest.raises(InputError, match="Cannot split by time"):
         feedback.choose_split("time", 0.2, 7)
+
+
+def test_with_keep_seen_repeats_are_tested_in_lists_but_have_no_rating_to_predict(spark):
+    config = parse_config({"ratings": {"path": "unused.csv"}, "lists": {"keep_seen": True}})
+    values = "(1, 'a', 1, 1), (1, 'a', 12, 5), (1, 'a', 13, 4), (1, 'b', 12, 3), (2, 'a', 1, 2)"
+    rated = Inputs(ratings=ratings(spark, values), counts={"ratings.repeated_pairs": 2})
+    watched = Inputs(events=events(spark, values).drop("tags"))
+    recency = 0.5  # b is a day older than a, and that is the least half-life
+    for inputs, rating in ((rated, 3), (watched, recency)):
+        with Feedback.of(inputs, config).hold_out(CUT) as held:
+            assert held.keep_seen
+            assert sorted(held.test.collect()) == [(1, "a", None, True), (1, "b", rating, True)]
+    with Feedback.of(rated, config).hold_out(HashSplit(0, 0.5)) as held:
+        assert not held.keep_seen  # no pair is on both sides, so a listed repeat could never hit

@@ -9,8 +9,10 @@ import pytest
 from tests.warehouse.test_stored import STORED
 from trustrec_spark import Warehouse, parse_config
 from trustrec_spark.errors import GateError
+from trustrec_spark.evaluation.metrics import Metric
 from trustrec_spark.job import gate
 from trustrec_spark.job.evidence import Evidence, Feed
+from trustrec_spark.job.gathering import pooled_ndcg
 
 CONFIG = parse_config({"ratings": {"path": "unread"}})
 
@@ -115,6 +117,18 @@ def test_sampling_noise_almost_never_trips_it(users):
         return night(scores={"ndcg": (ndcg.mean(), users), "rmse": (rmse, 3 * users)})
 
     assert sum(bool(said(drawn(), drawn())) for _ in range(500)) <= 1
+
+
+def test_a_short_period_shows_a_halved_ndcg_and_raises_no_false_alarm():
+    random = np.random.default_rng(0)
+
+    def drawn(hit_rate):
+        ndcg = (random.random((2, 500)) < hit_rate) * random.uniform(0.05, 0.4, (2, 500))
+        rows = [Metric("", "", "ndcg", 10, x.mean(), 500, x.std() / 500**0.5) for x in ndcg]
+        return night(scores={"ndcg": pooled_ndcg(rows)})
+
+    assert sum(bool(said(drawn(0.2), drawn(0.2))) for _ in range(300)) <= 1
+    assert sum(bool(said(drawn(0.1), drawn(0.2))) for _ in range(300)) > 270
 
 
 def test_force_starts_a_new_baseline_and_a_rollback_restores_the_old(spark, tmp_path):

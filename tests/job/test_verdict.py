@@ -1,5 +1,5 @@
 from trustrec_spark.evaluation.metrics import Metric
-from trustrec_spark.job.verdict import verdict
+from trustrec_spark.job.verdict import headline, telling, verdict
 
 
 def test_the_verdict_says_where_the_model_loses_and_where_trust_matters():
@@ -20,3 +20,15 @@ def test_the_verdict_says_where_the_model_loses_and_where_trust_matters():
         "Trust raised NDCG@10 for newcomers (+0.1000).",
         "Trust lowered NDCG@10 for heavy users (-0.0500).",
     ]
+
+
+def test_errors_on_pseudo_ratings_are_no_part_of_the_verdict():
+    metrics = [
+        Metric("trustsvd", "all", "ndcg", 10, 0.2, 50),
+        Metric("trustsvd", "all", "rmse", None, 0.1, 99),
+    ]
+    assert verdict(telling(metrics, {"events": 500}), "trustsvd") == [
+        "TrustSVD has NDCG@10 0.2000."
+    ]
+    rated = telling(metrics, {"events": 500, "ratings": 99})
+    assert list(headline(rated, "trustsvd")) == ["ndcg", "rmse"]

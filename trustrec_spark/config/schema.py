@@ -63,7 +63,13 @@ class EvaluationConfig(Section):
     split: Literal["auto", "time", "random"] = key(
         "auto", "`auto` splits by time where there are timestamps, else by a seeded hash."
     )
-    holdout: float = key(0.2, "Share of the rows that is held out.", gt=0, lt=1)
+    holdout: float | None = key(
+        None,
+        "Share of the rows that is held out. By default a time split takes the latest days that "
+        "test 1,000 users with a history, up to 20%, and a random split takes 20%.",
+        gt=0,
+        lt=1,
+    )
     k: int = key(10, "List length for the ranking metrics.", ge=1)
     seed: int = key(0, "Seed of the random split.")
     light_history: int = key(10, "Light users have at most this many training rows.", ge=1)
@@ -81,7 +87,7 @@ class ListsConfig(Section):
     allow: ItemListSource | None = key(None, "An input of the only items that may be listed.")
     block: ItemListSource | None = key(None, "An input of items that are never listed.")
     exclude: PairListSource | None = key(None, "An input of (user, item) pairs never listed.")
-    keep_seen: bool = key(False, "List items that the user already has.")
+    keep_seen: bool = key(False, "List items that the user already has. A time split tests them.")
     max_per_category: int | None = key(None, "Cap per `category` of `[items]`.", ge=1)
     reasons: Literal["none", "counts", "names"] = key(
         "none", "Publish reasons. `names` reveals which trusted users chose an item."

@@ -40,7 +40,7 @@ class TimeSplit:
     cut: int
 
     def held_out(self) -> Column:
-        return F.coalesce(_micros() >= self.cut, F.lit(False))
+        return F.coalesce(micros() >= self.cut, F.lit(False))
 
 
 Split = HashSplit | TimeSplit
@@ -49,9 +49,14 @@ Split = HashSplit | TimeSplit
 def divide(rows: DataFrame, split: Split) -> tuple[DataFrame, DataFrame]:
     """The training rows, and the held-out rows of the pairs that do not occur among them."""
     train, test = sides(rows, split)
-    if isinstance(split, TimeSplit):  # only a time cut can part the rows of one pair
-        test = test.join(train, ["user", "item"], "left_anti").select(*map(column, rows.columns))
-    return train, test
+    return train, unseen(test, train, split)
+
+
+def unseen(test: DataFrame, train: DataFrame, split: Split) -> DataFrame:
+    """The rows of `test` whose pair is not in `train`."""
+    if not isinstance(split, TimeSplit):  # only a time cut can part the rows of one pair
+        return test
+    return test.join(train, ["user", "item"], "left_anti").select(*map(column, test.columns))
 
 
 def sides(rows: DataFrame, split: Split) -> tuple[DataFrame, DataFrame]:
@@ -82,7 +87,7 @@ def time_split(rows: DataFrame, fraction: float = 0.2) -> TimeSplit | None:
     between half and twice the rows asked for and leaves some to train on.
     """
     _check(fraction)
-    times = rows.select(_micros().alias("time"))
+    times = rows.select(micros().alias("time"))
     total, later = 0, 0  # `later` counts the rows after the step being refined
     for bits in _TIME_STEP_BITS:
         histogram = times.groupBy(F.shiftright("time", bits)).count().collect()
@@ -102,7 +107,7 @@ def time_split(rows: DataFrame, fraction: float = 0.2) -> TimeSplit | None:
     return TimeSplit(cut) if wanted / 2 <= count <= min(2 * wanted, total - 1) else None
 
 
-def _micros() -> Column:
+def micros() -> Column:
     return F.unix_micros(F.col("timestamp").cast("timestamp"))
 
 

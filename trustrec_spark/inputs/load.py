@@ -71,9 +71,13 @@ class Inputs:
             return self.trust
         return trust.graph(self.dated_edges.where(condition), self.mutual)
 
+    @property
+    def has_repeated_ratings(self) -> bool:
+        return bool(self.counts.get("ratings.repeated_pairs"))
+
     def latest_ratings(self, ratings: DataFrame) -> DataFrame:
         """One row per pair. Call it after a split, so that no held-out row hides a training one."""
-        return latest_ratings(ratings) if self.counts.get("ratings.repeated_pairs") else ratings
+        return latest_ratings(ratings) if self.has_repeated_ratings else ratings
 
     def pairs(self) -> DataFrame:
         """`user, item` of every rating and event."""

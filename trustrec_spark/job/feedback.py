@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +14,9 @@ from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.config.schema import Config
 from trustrec_spark.data.scale import RATINGS
 from trustrec_spark.distributed.platform import cached
-from trustrec_spark.evaluation.splits import Split, TimeSplit, sides
+from trustrec_spark.evaluation.splits import Split, TimeSplit, sides, unseen
 from trustrec_spark.inputs.load import Inputs
-from trustrec_spark.job.splitting import choose_split
+from trustrec_spark.job.splitting import History, choose_split
 from trustrec_spark.preferences.pseudo import held_out_pseudo_ratings, pseudo_ratings
 
 PAIR = ["user", "item"]
@@ -37,7 +37,8 @@ class Derived:
 class HoldOut:
     train: DataFrame  # user, item, rating[, timestamp]
     trust: DataFrame | None
-    test: DataFrame  # user, item, rating (null for mere events), is_relevant; none is in `train`
+    test: DataFrame  # user, item, rating (null for mere events and for repeats), is_relevant
+    keep_seen: bool = False  # whether `test` may have pairs of `train`, so that lists should too
 
     @property
     def usable(self) -> bool:
@@ -62,19 +63,16 @@ class Feedback:
     def pairs(self) -> DataFrame:
         return self._union(PAIR)
 
-    @property
-    def has_repeats(self) -> bool:
-        return bool(self.inputs.counts.get("ratings.repeated_pairs"))
-
     def packed(self, estimator: Any, rows: DataFrame) -> AbstractContextManager[PackedRatings]:
         """Loading has set strays aside and counted them, so packing must not judge again."""
-        return estimator.packed(rows, keepTimes=self.has_repeats, keepStrays=True)
+        return estimator.packed(rows, keepTimes=self.inputs.has_repeated_ratings, keepStrays=True)
 
-    def choose_split(self, method: str, fraction: float, seed: int) -> Split:
+    def choose_split(self, method: str, fraction: float | None, seed: int) -> Split:
         timed = all("timestamp" in rows.columns for rows in self._frames)
         count = sum(self.inputs.counts.get(name, 0) for name in ("ratings", "events"))
         rows = self._union([*PAIR, *["timestamp"] * timed])
-        return choose_split(rows, count, method, fraction, seed)
+        drops_repeats = self._may_repeat and not self.config.lists.keep_seen
+        return choose_split(History(rows, count, drops_repeats), method, fraction, seed)
 
     def divide(self, split: Split) -> tuple[Feedback, Feedback]:
         ratings, events = (
@@ -102,25 +100,38 @@ class Feedback:
     @contextmanager
     def hold_out(self, split: Split) -> Iterator[HoldOut]:
         before, after = self.divide(split)
-        with before.derived() as train:
-            rated = after._explicit
-            if rated is None:
+        keep_seen = self.config.lists.keep_seen and isinstance(split, TimeSplit)
+        with before.derived() as train, ExitStack() as held:
+            if after.ratings is None:
                 assert before.events is not None and after.events is not None
                 options = before._pseudo_options
-                unseen = held_out_pseudo_ratings(before.events, after.events, **options)
-                with cached(unseen.select(ROW)) as test:
-                    yield HoldOut(
-                        train.training, before.trust, test.withColumn("is_relevant", F.lit(True))
-                    )
-                return
-            test = rated.withColumn("is_relevant", F.col("rating") > self.inputs.threshold)
-            if after.events is not None:  # as in training, a rating overrules the pair's events
-                unrated = after.events.select(PAIR).distinct().join(rated, PAIR, "left_anti")
-                test = test.union(unrated.select(*PAIR, F.lit(None).cast("double"), F.lit(True)))
-            repeats = self.events is not None or self.has_repeats
-            if repeats and isinstance(split, TimeSplit):  # only a time cut can part a pair's rows
-                test = test.join(before.pairs, PAIR, "left_anti")
-            yield HoldOut(train.training, before.trust, test)
+                new = held_out_pseudo_ratings(before.events, after.events, **options).select(ROW)
+                if keep_seen:
+                    new = after.pairs.distinct().join(new, PAIR, "left")
+                test = held.enter_context(cached(new)).withColumn("is_relevant", F.lit(True))
+            else:
+                test = after._judged
+                if self._may_repeat and keep_seen:
+                    test = _unrated_where_seen(test, before.pairs)
+                elif self._may_repeat:
+                    test = unseen(test, before.pairs, split)
+            yield HoldOut(train.training, before.trust, test, keep_seen)
+
+    @property
+    def _judged(self) -> DataFrame:
+        """Each pair with its `rating` and `is_relevant`, where there are ratings."""
+        rated = self._explicit
+        assert rated is not None
+        test = rated.withColumn("is_relevant", F.col("rating") > self.inputs.threshold)
+        if self.events is None:
+            return test
+        # As in training, a rating overrules the pair's events.
+        unrated = self.events.select(PAIR).distinct().join(rated, PAIR, "left_anti")
+        return test.union(unrated.select(*PAIR, F.lit(None).cast("double"), F.lit(True)))
+
+    @property
+    def _may_repeat(self) -> bool:
+        return self.events is not None or self.inputs.has_repeated_ratings
 
     @property
     def _frames(self) -> list[DataFrame]:
@@ -146,6 +157,12 @@ class Feedback:
             **self.config.pseudo_ratings.model_dump(),
             **self.config.weighted_ratings.model_dump(),
         }
+
+
+def _unrated_where_seen(test: DataFrame, seen: DataFrame) -> DataFrame:
+    """A repeat can be a hit, but predicting a rating that was trained on proves nothing."""
+    marked = test.join(seen.distinct().withColumn("seen", F.lit(True)), PAIR, "left")
+    return marked.withColumn("rating", F.when(F.isnull("seen"), F.col("rating"))).drop("seen")
 
 
 def _merged(explicit: DataFrame, pseudo: DataFrame, inputs: Inputs) -> DataFrame:

@@ -30,6 +30,7 @@ _MOST_OF_ONE_USER = 0.02  # of a sample's weight, so that a bot's coming or goin
 _RECENT_DAYS = 60
 _STRAGGLERS = 0.02  # a day with this share of the usual rows, or less, does not count as a day
 _ASKED_FOR = ("unrated", "zero_weight", "not_positive", "self_loop")  # reasons that lose nothing
+_MEASURED_SPREAD = 800  # users; fewer may have too few hits to tell how much NDCG varies
 _DAY = 86_400
 
 
@@ -173,12 +174,27 @@ def _times(rows: DataFrame) -> dict[str, Any]:
     return {"first_day": firsts[0], "last_day": lasts[usual][-1], "gap": gap}
 
 
+def pooled_ndcg(segments: Sequence[Metric]) -> tuple[float, int]:
+    """The mean, and how many draws of 0 or 1 would be as precise, as the gate counts noise.
+
+    Most hits score far below 1, so a short period's users are worth several times their number.
+    """
+    users = sum(row.count for row in segments)
+    mean = sum(row.value * row.count for row in segments) / users
+    squares = sum(
+        row.count * (row.count * (row.std_error or 0) ** 2 + (row.value - mean) ** 2)
+        for row in segments
+    )
+    if users < _MEASURED_SPREAD or not squares > 0:
+        return mean, users
+    return mean, max(users, int(mean * (1 - mean) * users**2 / squares))
+
+
 def _scores(metrics: Sequence[Metric], feedback: Feedback) -> dict[str, tuple[float | None, int]]:
     """NDCG for users with a history, since newcomers' lists say nothing about the model."""
     model, scores = feedback.config.model.name, {}
     if known := [row for part in ("light", "heavy") if (row := find(metrics, model, "ndcg", part))]:
-        users = sum(row.count for row in known)
-        scores["ndcg"] = sum(row.value * row.count for row in known) / users, users
+        scores["ndcg"] = pooled_ndcg(known)
     is_rated = feedback.ratings is not None and feedback.inputs.rating_rule.kind != COUNTS
     if is_rated and (row := find(metrics, model, "rmse")):
         # Rows that belong to a few users are worth fewer independent ones.

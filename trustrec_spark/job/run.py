@@ -18,9 +18,10 @@ from trustrec_spark.job.evidence import Evidence
 from trustrec_spark.job.feedback import Feedback
 from trustrec_spark.job.gathering import gather
 from trustrec_spark.job.progress import Progress
+from trustrec_spark.job.splitting import describe_split, protocol_of
 from trustrec_spark.job.tracking import log_run
-from trustrec_spark.job.verdict import headline, verdict
-from trustrec_spark.job.warm_start import choose_start, describe_split
+from trustrec_spark.job.verdict import headline, telling, verdict
+from trustrec_spark.job.warm_start import choose_start
 from trustrec_spark.trustsvd.training import Round
 from trustrec_spark.warehouse.records import RunRecord
 from trustrec_spark.warehouse.warehouse import Run, Warehouse
@@ -103,15 +104,16 @@ def _stages(
         with stage("check"):
             last, lists = attempt.warehouse.published(), stored["recommendations"]
             evidence, users = gather(
-                *(feedback, derived, data, lists, result.metrics, type(split).__name__),
+                *(feedback, derived, data, lists, result.metrics, protocol_of(split, config)),
                 published=Evidence.of(last) if last else None,
             )
             inputs.require_unchanged()
+            shown = telling(result.metrics, inputs.counts)
             record.details |= {
                 "model": config.model.name,
-                "verdict": verdict(result.metrics, config.model.name),
-                "headline": headline(result.metrics, config.model.name),
-                "held_out": describe_split(split),
+                "verdict": verdict(shown, config.model.name),
+                "headline": headline(shown, config.model.name),
+                "held_out": describe_split(split, start.lineage.latest, config),
                 "light_history": settings.light_history,
                 "start": start.description,
                 "lineage": start.lineage.to_json(),

@@ -7,7 +7,7 @@ import pandas as pd
 
 from trustrec_spark.evaluation.metrics import Metric
 from trustrec_spark.job.run import RunResult
-from trustrec_spark.job.verdict import TRUST_GAIN
+from trustrec_spark.job.verdict import TRUST_GAIN, telling
 from trustrec_spark.report.labels import label, reason
 from trustrec_spark.terminal import printable
 
@@ -30,9 +30,10 @@ def summary(result: RunResult) -> str:
         "Lists by": _listed(details["users"]),
         "Fallback": details["fallback"].replace("_", " "),
     }
+    metrics = telling(result.metrics, record.input_counts)
     paragraphs = [
         [f"{name + ':':<11}{text}" for name, text in facts.items() if text] + details["notes"],
-        [_metrics_table(result.metrics)] if result.metrics else [],
+        [_metrics_table(metrics)] if metrics else [],
         details["verdict"],
         [record.cause] if record.cause else [],
         [f"Published run {record.run_id} in {location} after {seconds:.0f} s."],

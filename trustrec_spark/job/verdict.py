@@ -1,6 +1,6 @@
 """What a run's metrics mean, in sentences for the summary and the report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from trustrec_spark.evaluation.metrics import LOWER_IS_BETTER, Metric, find
@@ -9,6 +9,12 @@ from trustrec_spark.report.labels import label
 
 BASELINES = ("weighted_rating", "most_popular")
 TRUST_GAIN = "trust_gain"
+
+
+def telling(metrics: Sequence[Metric], input_counts: Mapping[str, int]) -> list[Metric]:
+    """Without ratings, errors are those on pseudo-ratings: on a formula, and not on users."""
+    is_rated = bool(input_counts.get("ratings"))
+    return [row for row in metrics if is_rated or row.metric not in LOWER_IS_BETTER]
 
 
 def headline(metrics: Sequence[Metric], model: str) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,6 @@ to see, as the start of the next hold-out model.
 
 import hashlib
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 from typing import Any
 
 from trustrec_spark import __version__
@@ -78,12 +77,6 @@ def reason_to_start_cold(last: Lineage, tonight: Lineage, config: Config) -> str
     if last.runs >= config.model.cold_start_every:
         return f"the last cold start was {last.runs} runs ago"
     return None
-
-
-def describe_split(split: Split) -> str:
-    if isinstance(split, TimeSplit):
-        return f"rows from {datetime.fromtimestamp(split.cut // 10**6, UTC):%Y-%m-%d %H:%M} UTC on"
-    return f"a random {split.stop - split.start:.0%} of the pairs"
 
 
 def _hid_all_of(last: Split, tonight: Split) -> bool:

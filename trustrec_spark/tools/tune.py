@@ -19,6 +19,7 @@ from trustrec_spark.inputs.load import load_inputs
 from trustrec_spark.job.estimators import TRUST_SVD, estimator
 from trustrec_spark.job.feedback import Feedback, HoldOut
 from trustrec_spark.job.progress import Progress
+from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.report.labels import label
 
 Settings = dict[str, int | float]
@@ -114,7 +115,8 @@ def _validate(feedback: Feedback, settings: Settings, fold: HoldOut, data: Any) 
     if rating:
         test, outputs = model.predict(test), Outputs("prediction")
     else:
-        outputs = Outputs(lists=model.recommendForUserSubset(fold.test.select("user"), k))
+        users, candidates = test.select("user"), Candidates(keepSeen=fold.keep_seen)
+        outputs = Outputs(lists=model.recommendForUserSubset(users, k, candidates=candidates))
     measured = find(compare(test, {"trial": outputs}, k=k), "trial", metric)
     if measured is None:
         raise InputError(f"The validation rows have no ratings to measure {label(metric)} on.")
