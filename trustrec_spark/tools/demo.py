@@ -21,6 +21,7 @@ TAGS = {
     "Language": ["translation", "speech", "spelling", "sentiment"],
     "Shipping": ["tracking", "freight", "customs", "returns"],
 }
+_TAG_NAMES = np.concatenate(list(TAGS.values()))
 _BRANDS = [
     first + last
     for first in ("Amber", "Birch", "Cobalt", "Dune", "Fern", "Harbor", "Lark", "Moss", "Quill")
@@ -68,12 +69,11 @@ def write_demo(folder: Path, seed: int = 0) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     config.write_text(_CONFIG)
 
-    world = Synthetic(users=1000, items=400, topics=len(TAGS), seed=seed)
+    world = Synthetic(users=1000, items=400, topics=len(TAGS), seed=seed, trends=True)
     ratings = world.table("ratings", 20_000).to_pandas()
     events = world.table("events", 5000).to_pandas()
     follows = world.table("trust", 8000).to_pandas()
-    tags = np.concatenate(list(TAGS.values()))
-    events["tag"] = tags[events.tag.str.removeprefix("tag").astype(int)]
+    events["tag"] = _TAG_NAMES[events.tag.str.removeprefix("tag").astype(int)]
     files = {  # every 25th user has just signed up, and every 100th follows nobody yet
         "ratings": ratings[ratings.user % 25 > 0],
         "watchlists": events[events.user % 25 > 0],
@@ -89,11 +89,8 @@ def _services(world: Synthetic) -> pd.DataFrame:
     rng = np.random.default_rng(world.seed)
     services = pd.DataFrame({"item": range(world.items)})
     services["category"] = np.array(list(TAGS))[world.item_topics]
-    for category, rows in services.groupby("category"):
+    services["tag"] = _TAG_NAMES[world.item_tags]
+    for _, rows in services.groupby("category"):
         brands = rng.choice(_BRANDS, len(rows), replace=False)
-        offers = rng.choice(TAGS[str(category)], len(rows))
-        names = [
-            f"{brand} {offer.title()} API" for brand, offer in zip(brands, offers, strict=True)
-        ]
-        services.loc[rows.index, "name"] = names
-    return services[["item", "name", "category"]]
+        services.loc[rows.index, "name"] = brands + (" " + rows.tag.str.title() + " API")
+    return services[["item", "name", "category", "tag"]]

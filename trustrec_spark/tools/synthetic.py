@@ -3,6 +3,7 @@
 Every item belongs to a topic and every user favours three. Both have a latent vector near their
 topics' centres, which decides which items a user picks and how the user rates them. Users mostly
 follow users who share their topics. Activity, popularity and follower counts are heavy-tailed.
+With `trends`, what a user picks also depends on when, and on the pick before; see trends.py.
 
 Rows are made for a fixed chunk of users at a time, from a seed of that chunk's own, so they do not
 depend on how Spark partitions the work.
@@ -21,6 +22,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from trustrec_spark.distributed.platform import map_batches
 from trustrec_spark.errors import ConfigError
+from trustrec_spark.tools.trends import Trends
 
 Kind = Literal["ratings", "events", "trust"]
 
@@ -34,7 +36,7 @@ SCHEMAS: dict[Kind, str] = {
     "events": "user long, item long, timestamp timestamp, tag string",
     "trust": "truster long, trustee long",
 }
-_STREAMS = ("items", "users", *SCHEMAS)
+_STREAMS = ("items", "users", *SCHEMAS, "trends")
 
 
 class Items(NamedTuple):
@@ -44,6 +46,8 @@ class Items(NamedTuple):
     centres: np.ndarray
     by_topic: np.ndarray  # item ids, topic after topic
     cumulative: np.ndarray  # along by_topic: the topic, plus the share of its popularity so far
+    tag: np.ndarray | None = None  # one of its topic's
+    trends: Trends | None = None
 
 
 class Users(NamedTuple):
@@ -60,12 +64,14 @@ class Synthetic:
     """A made-up world. Users are 0 to `users` − 1 and items 0 to `items` − 1.
 
     `topics` should be prime, so that a slice such as `user % 10 == 0` covers all of them.
+    With `trends`, items are released over time, rise and fade, and have sequels and a tag.
     """
 
     users: int = 200_000
     items: int = 30_000
     topics: int = 47
     seed: int = 0
+    trends: bool = False
 
     def __post_init__(self) -> None:
         if self.users < 2 or not 1 <= self.topics <= self.items:
@@ -91,6 +97,15 @@ class Synthetic:
     @property
     def item_topics(self) -> np.ndarray:
         return _items(self).topic
+
+    @property
+    def item_tags(self) -> np.ndarray | None:
+        """With `trends`, the N of each item's "tagN". Items that share a tag suit one taste."""
+        return _items(self).tag
+
+    @property
+    def item_trends(self) -> Trends | None:
+        return _items(self).trends
 
     @property
     def _chunks(self) -> int:
@@ -133,17 +148,15 @@ class Synthetic:
             return pa.record_batch([users.ids[who], trustee], ["truster", "trustee"])
 
         quota = _quotas(rng, users.activity, total, self._most_per_user(kind))
-        if kind == "ratings":
-            who, item = self._distinct_pairs(rng, kind, users, quota)
-        else:
-            who = np.repeat(np.arange(len(quota)), quota)
-            item = self._pick_items(rng, users, who, stray=0.15)
-        seconds = rng.uniform(users.joined[who], END_SECONDS).astype(np.int64)
+        pick = self._timely_rows if self.trends else self._timeless_rows
+        who, item, seconds = pick(rng, kind, users, quota)
         order = np.argsort(seconds, kind="stable")  # as a log would have them, not user by user
         who, item = who[order], item[order]
         times = pa.array(seconds[order] * 1_000_000, pa.timestamp("us", "UTC"))
         if kind == "events":
             tag = items.topic[item] * TAGS_PER_TOPIC + rng.integers(0, TAGS_PER_TOPIC, len(item))
+            if items.tag is not None:
+                tag = np.where(rng.random(len(item)) < 0.8, items.tag[item], tag)
             tags = pa.array([f"tag{i}" for i in range(self.topics * TAGS_PER_TOPIC)]).take(tag)
             return pa.record_batch(
                 [users.ids[who], item, times, tags], ["user", "item", "timestamp", "tag"]
@@ -153,6 +166,40 @@ class Synthetic:
         return pa.record_batch(
             [users.ids[who], item, rating, times], ["user", "item", "rating", "timestamp"]
         )
+
+    def _timeless_rows(
+        self, rng: np.random.Generator, kind: Kind, users: Users, quota: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        if kind == "ratings":
+            who, item = self._distinct_pairs(rng, kind, users, quota)
+        else:
+            who = np.repeat(np.arange(len(quota)), quota)
+            item = self._pick_items(rng, users, who, stray=0.15)
+        return who, item, rng.uniform(users.joined[who], END_SECONDS).astype(np.int64)
+
+    def _timely_rows(
+        self, rng: np.random.Generator, kind: Kind, users: Users, quota: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """The time comes first, and then an item that appeals at that time."""
+        trends = self.item_trends
+        assert trends
+        rows, missing, stray = np.empty((3, 0), np.int64), quota, 0.15
+        while missing.any():
+            who = np.repeat(np.arange(len(quota)), missing)
+            seconds = rng.uniform(users.joined[who], END_SECONDS).astype(np.int64)
+            item, waiting = np.empty_like(who), np.arange(len(who))
+            while len(waiting):  # rejection sampling, which needs no table of items × times
+                tries = np.repeat(waiting, max(4096 // len(waiting), 1))
+                shown = self._pick_items(rng, users, who[tries], stray)
+                taken = rng.random(len(tries)) < trends.appeal(shown, seconds[tries])
+                done, first = np.unique(tries[taken], return_index=True)
+                item[done], waiting = shown[taken][first], np.setdiff1d(waiting, done, True)
+            rows = np.hstack([rows, [who, trends.with_sequels(rng, who, item, seconds), seconds]])
+            if kind == "ratings":
+                rows = rows[:, np.unique(rows[0] * self.items + rows[1], return_index=True)[1]]
+            missing = quota - np.bincount(rows[0], minlength=len(quota))
+            stray = min(1.0, stray * 1.3)
+        return tuple(rows)
 
     def _distinct_pairs(
         self, rng: np.random.Generator, kind: Kind, users: Users, quota: np.ndarray
@@ -206,7 +253,17 @@ def _items(world: Synthetic) -> Items:
     by_topic = np.argsort(topic, kind="stable")
     cumulative = np.cumsum((popularity / np.bincount(topic, popularity)[topic])[by_topic])
     bias = rng.normal(0, 0.35, world.items)
-    return Items(topic, bias, taste.astype(np.float32), centres, by_topic, cumulative)
+    items = Items(topic, bias, taste.astype(np.float32), centres, by_topic, cumulative)
+    return _with_trends(items, world._random("trends")) if world.trends else items
+
+
+def _with_trends(items: Items, rng: np.random.Generator) -> Items:
+    """Most of what sets an item apart within its topic now comes from its tag."""
+    tag = items.topic * TAGS_PER_TOPIC + rng.integers(0, TAGS_PER_TOPIC, len(items.topic))
+    of_tags = rng.normal(0, 0.7, (len(items.centres) * TAGS_PER_TOPIC, TASTE_DIMENSIONS))
+    taste = 0.6 * items.centres[items.topic] + of_tags[tag] + rng.normal(0, 0.4, items.taste.shape)
+    trends = Trends.drawn(rng, items.topic, tag, END_SECONDS - SPAN_SECONDS, END_SECONDS)
+    return items._replace(taste=taste.astype(np.float32), tag=tag, trends=trends)
 
 
 def _affinity(users: Users, who: np.ndarray, items: Items, item: np.ndarray) -> np.ndarray:
