@@ -8,11 +8,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from trustrec_spark import pseudo_ratings
 from trustrec_spark.cli.session import spark_session
 from trustrec_spark.config.loading import load_config
 from trustrec_spark.report.charts import error_by_sparsity
-from trustrec_spark.tools.study import of_active_users, split_each_user, study
+from trustrec_spark.tools.study import study
 
 PAPER = Path(__file__).parents[1] / "conf/paper.toml"
 
@@ -26,21 +25,6 @@ def print_table(title, table):
 def mean_and_spread(results, metric, rows, columns):
     cells = results.groupby([rows, columns], sort=False)[metric].agg(["mean", "std"])
     return cells.apply(lambda c: f"{c['mean']:.4f} ± {c['std']:.4f}", axis=1).unstack(sort=False)
-
-
-def user_mean_errors(spark, config):
-    """The plainest predictor, on the same splits."""
-    rows = pseudo_ratings(spark.read.parquet(config.events.path))
-    rows = of_active_users(rows, config.study.min_items).cache()
-    errors = {}
-    for ratio in (config.study.ratios[at] for at in (0, len(config.study.ratios) // 2, -1)):
-        by_seed = []
-        for seed in config.study.seeds:
-            train, test = (side.toPandas() for side in split_each_user(rows, ratio, seed))
-            missed = test.rating - test.user.map(train.groupby("user").rating.mean())
-            by_seed.append((missed**2).mean() ** 0.5)
-        errors[ratio] = f"{sum(by_seed) / len(by_seed):.4f}"
-    return errors
 
 
 def main():
@@ -58,7 +42,6 @@ def main():
         with spark_session(config) as spark:
             results = study(spark, config)
             print(f"{len(results)} fits in {time.perf_counter() - start:.0f} s")
-            print("RMSE of each user's mean:", user_mean_errors(spark, config))
 
     sweep, grid = (results[results.experiment == name] for name in ("sweep", "grid"))
     for metric in ("rmse", "mae"):
@@ -68,10 +51,12 @@ def main():
         )
         print_table(metric.upper(), table)
         errors = sweep.pivot_table(metric, ["repeat", "train_ratio"], "model")
-        gain = 100 * (1 - errors["TrustSVD"] / errors["SVD++"])
-        by_seed = gain.groupby("repeat").mean()
-        print(f"\nGain of trust over SVD++: {by_seed.mean():.3f}% ± {by_seed.std():.3f}; by ratio:")
-        print(gain.groupby("train_ratio").mean().round(3).to_dict())
+        for model, rival in (("TrustSVD", "SVD++"), ("Default TrustSVD", "User mean")):
+            gain = 100 * (1 - errors[model] / errors[rival])
+            by_seed = gain.groupby("repeat").mean()
+            print(f"\nGain of {model} over {rival}: {by_seed.mean():.3f}% ± {by_seed.std():.3f}")
+            print("By ratio:", gain.groupby("train_ratio").mean().round(3).to_dict())
+            print(f"In the worst split: {gain.min():.3f}%")
     if len(grid):
         print_table("Grid RMSE", mean_and_spread(grid, "rmse", "reg_param", "trust_reg_param"))
     if arguments.plot:

@@ -5,6 +5,7 @@ import pandas as pd
 from trustrec_spark.report.page import render
 
 ERRORS = {"IPCC": 0.9, "UPCC": 0.8, "WSRec": 0.7, "SVD++": 0.5, "TrustSVD": 0.45}
+ERRORS |= {"Default TrustSVD": 0.57, "User mean": 0.6}
 
 
 def study():
@@ -24,6 +25,7 @@ def test_the_study_page_states_the_result_and_needs_no_other_file():
     html = render(study=study()).html
     assert "TrustSVD has the lowest mean RMSE, and is best at 3 of 3" in html
     assert "trust lowers RMSE by 10.00%" in html
+    assert "its defaults lowers RMSE by 5.00% on average. It is better at 3 of 3" in html
     assert '<td class="best">0.4500 <small>± 0.0200</small>' in html
     assert html.count("src=") == html.count('src="data:image/svg+xml') == 2
     assert "href=" not in html

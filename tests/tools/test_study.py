@@ -42,12 +42,18 @@ def test_a_study_measures_every_model_and_publishes_no_lists(spark, ratings, tmp
     results = study(spark, config)
 
     sweep = results[results.experiment == "sweep"].set_index("model")
-    assert list(sweep.index) == ["IPCC", "UPCC", "WSRec", "SVD++", "TrustSVD"]
+    papers = ["IPCC", "UPCC", "WSRec", "SVD++", "TrustSVD"]
+    assert list(sweep.index) == [*papers, "Default TrustSVD", "User mean"]
     assert set(sweep.sparsity) == {1 - 150 / (20 * 25)}
     folds = results[results.experiment == "grid"]
     assert folds.groupby("reg_param")["count"].sum().to_dict() == {0.1: 300, 1.0: 300}
     train, test = split_each_user(spark.createDataFrame(ratings[ratings.user < 20]), 0.5, 0)
     alone = {"UPCC": UPCC(), "SVD++": TrustSVD(rank=4, regParam=0.4, objective="rating", seed=0)}
+    trust = spark.read.parquet(str(tmp_path / "t.parquet"))
+    alone["Default TrustSVD"] = TrustSVD(trust=trust, objective="rating", seed=0)
+    known, asked = (pd.DataFrame(side.collect(), columns=side.columns) for side in (train, test))
+    missed = asked.rating - asked.user.map(known.groupby("user").rating.mean())
+    assert sweep.rmse["User mean"] == pytest.approx(np.sqrt(np.mean(missed**2)))
     for name, estimator in alone.items():
         error = F.col("prediction") - F.col("rating")
         predicted = estimator.fit(train).transform(test)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 @click.command("study")
 @with_config
 def command(config: Config) -> None:
-    """Compare five models over training ratios, and search λ × λ_t."""
+    """Compare seven models over training ratios, and search λ × λ_t."""
     from trustrec_spark.cli.session import spark_session
     from trustrec_spark.tools.study import study
 

@@ -31,6 +31,15 @@ MODEL_COLOURS = {  # in the order that models are shown
     "most_popular": GREY,
     "weighted_rating": "#cdd3dc",
 }
+_STUDY_LINES = {
+    "IPCC": (GREY, ".-"),
+    "UPCC": (ORANGE, ".-"),
+    "WSRec": (GREEN, ".-"),
+    "SVD++": (PURPLE, ".-"),
+    "TrustSVD": (BLUE, ".-"),
+    "Default TrustSVD": (RED, ".-"),
+    "User mean": (INK, "--"),
+}
 _WIDE, _HALF = 9.6, 4.6  # inches
 
 
@@ -133,17 +142,17 @@ def error_by_sparsity(study: pd.DataFrame) -> Figure:
     sweep = study[study.experiment == "sweep"]
     figure, panels = _figure(_WIDE, 3.3, 2)
     for axes, metric in zip(panels, ("rmse", "mae"), strict=True):
-        colours = iter([GREY, ORANGE, GREEN, PURPLE, RED])
         for model, rows in sweep.groupby("model", sort=False):
             ratios = rows.groupby("train_ratio")
             x, mean, spread = ratios.sparsity.mean(), ratios[metric].mean(), ratios[metric].std()
-            colour = BLUE if model == "TrustSVD" else next(colours)
-            axes.plot(x, mean, ".-", color=colour, label=model)
+            colour, line = _STUDY_LINES[str(model)]
+            axes.plot(x, mean, line, color=colour, label=model)
             axes.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
         axes.xaxis.set_major_locator(MaxNLocator(5))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         _finish(axes, x="Sparsity of the training matrix", y=label(metric))
-    figure.legend(*panels[0].get_legend_handles_labels(), **_LEGEND, loc="outside upper left")
+    in_one_row: dict[str, Any] = _LEGEND | {"ncols": len(_STUDY_LINES)}
+    figure.legend(*panels[0].get_legend_handles_labels(), **in_one_row, loc="outside upper left")
     return figure
 
 

@@ -134,12 +134,18 @@ def _reach(by_votes: pd.DataFrame) -> dict[str, Any] | None:
     }
 
 
+def _gain(rmse: pd.DataFrame, model: str, rival: str) -> dict[str, float] | None:
+    if not {model, rival} <= set(rmse):
+        return None
+    gain = 1 - rmse[model] / rmse[rival]
+    return {"mean": gain.mean(), "ratios": int((gain > 0).sum())}
+
+
 def _study(study: pd.DataFrame) -> dict[str, Any]:
     sweep, grid = (study[study.experiment == name] for name in ("sweep", "grid"))
     rmse = sweep.pivot_table("rmse", "train_ratio", "model")
     models = list(rmse.mean().sort_values(ascending=False).index)
     fits = sweep.groupby(["train_ratio", "model"])
-    gain = 1 - rmse["TrustSVD"] / rmse["SVD++"] if {"TrustSVD", "SVD++"} <= set(models) else None
     return {
         "models": models,
         "repeats": sweep["repeat"].nunique(),
@@ -147,7 +153,8 @@ def _study(study: pd.DataFrame) -> dict[str, Any]:
         "means": {m: fits[m].mean().unstack().to_dict("index") for m in ("rmse", "mae")},
         "spreads": {m: fits[m].std().fillna(0).unstack().to_dict("index") for m in ("rmse", "mae")},
         "wins": int((rmse.idxmin(axis=1) == models[-1]).sum()),
-        "gain": None if gain is None else {"mean": gain.mean(), "ratios": int((gain > 0).sum())},
+        "gain": _gain(rmse, "TrustSVD", "SVD++"),
+        "gain_on_mean": _gain(rmse, "Default TrustSVD", "User mean"),
         "sweep_chart": charts.error_by_sparsity(study),
         "grid_chart": charts.penalty_grid(study) if len(grid) else None,
         "folds": grid["repeat"].nunique(),

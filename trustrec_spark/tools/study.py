@@ -1,4 +1,4 @@
-"""The comparison of five models over training ratios, and the λ × λ_t grid."""
+"""The comparison of seven models over training ratios, and the λ × λ_t grid."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from trustrec_spark.config.loading import dump_config
-from trustrec_spark.config.schema import Config
+from trustrec_spark.config.schema import Config, ModelConfig
 from trustrec_spark.distributed.platform import cached
 from trustrec_spark.errors import InputError
 from trustrec_spark.evaluation.metrics import compare, find
@@ -37,6 +37,7 @@ _COLUMNS = {
     "count": "long",
 }
 _NEIGHBOURHOODS = ("IPCC", "UPCC", "WSRec")
+_USER_MEAN, _DEFAULTS = "User mean", "Default TrustSVD"
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,7 @@ class _Bench:
         fits = [*map(_Fit, _NEIGHBOURHOODS), _Fit("SVD++", model.reg_param)]
         if self.inputs.trust is not None:
             fits.append(_Fit("TrustSVD", model.reg_param, model.trust_reg_param))
+        fits += [_Fit(_DEFAULTS), _Fit(_USER_MEAN)]
         for seed, ratio in product(settings.seeds, settings.ratios):
             self.progress.update(f"seed {seed}, training ratio {ratio:g}")
             yield from self._measure(
@@ -131,20 +133,30 @@ class _Bench:
         test: DataFrame,
     ) -> Iterator[tuple]:
         seed = self.config.model.seed + repeat
-        factors = estimator(TRUST_SVD, self.config, self.inputs, objective="rating", seed=seed)
+        factors, defaults = (
+            estimator(TRUST_SVD, config, self.inputs, objective="rating", seed=seed)
+            for config in (self.config, self.config.model_copy(update={"model": ModelConfig()}))
+        )
+        learners = [fit for fit in fits if fit.model != _USER_MEAN]
+        columns = {fit: f"prediction_{place}" for place, fit in enumerate(learners)}
+        if _Fit(_USER_MEAN) in fits:  # the sweep leaves every user a training row
+            means = train.groupBy("user").agg(F.avg("rating").alias("user_mean"))
+            test, columns[_Fit(_USER_MEAN)] = test.join(means, "user"), "user_mean"
         with factors.packed(train, keepStrays=True) as data:
 
             def fitted(fit: _Fit) -> Any:
                 if fit.model in _NEIGHBOURHOODS:
                     return estimator(fit.model.lower(), self.config, self.inputs).fitPacked(data)
+                if fit.model == _DEFAULTS:
+                    return defaults.fitPacked(data)
                 params = {"regParam": fit.reg_param, "trustRegParam": fit.trust_reg_param}
                 return factors.fitPacked(
                     data.without_trust() if fit.model == "SVD++" else data, params
                 )
 
             sparsity = 1 - data.statistics.ratings / self.cells
-            outputs = {str(place): Outputs(f"prediction_{place}") for place in range(len(fits))}
-            errors = compare(predictions_of(data, list(map(fitted, fits)), test), outputs)
+            outputs = {str(place): Outputs(columns[fit]) for place, fit in enumerate(fits)}
+            errors = compare(predictions_of(data, list(map(fitted, learners)), test), outputs)
             for place, fit in enumerate(fits):
                 rmse, mae = (find(errors, str(place), name) for name in ("rmse", "mae"))
                 assert rmse and mae
