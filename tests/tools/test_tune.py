@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 from pyarrow import parquet
 
@@ -56,3 +57,15 @@ def test_optuna_maximises_a_ranking_metric_within_the_space(spark, tmp_path):
 def test_a_wrong_space_is_refused_before_any_work(tmp_path, space):
     with pytest.raises(ConfigError, match=r"tune\.space\.r"):
         tune(None, configured(tmp_path, {}, space=space))
+
+
+@pytest.mark.platform
+def test_with_keep_seen_trials_list_repeats_and_are_tested_on_them(spark, tmp_path):
+    days = pd.date_range("2024-01-01", periods=20)
+    rows = [(user, user % 8, day) for user in range(40) for day in days]  # nothing but repeats
+    pd.DataFrame(rows, columns=["user", "item", "timestamp"]).to_csv(
+        tmp_path / "e.csv", index=False
+    )
+    tree = {"events": {"path": "e.csv"}, "lists": {"keep_seen": True}}
+    tree["tune"] = {"search": "grid", "metric": "recall", "space": {"rank": [4]}}
+    assert tune(spark, parse_config(tree, folder=tmp_path)).best.value == 1
