@@ -24,6 +24,7 @@ from trustrec_spark.trustsvd.ranking import RankingFactors
 
 # factors, tilt, popularity, trust_factors and friends: for users with a history, and for newcomers.
 PLAIN_BLEND = np.array([[1, 0, 0, 0, 0], [0, 0, 0.15, 1, 0.3]], np.float32)
+_GENEROSITY_POWER = -0.25
 _DISLIKE = 0.5  # what an item that everyone dislikes loses
 
 
@@ -85,6 +86,6 @@ class Preference(Scorer):
         return plain[:, None] + tilt[:, None] * strengths, *others
 
     def _friends(self, block: Block) -> SparseScores:
-        links = friend_links(block, self.factors.mean_trust)
+        links = friend_links(block, self.factors.mean_trust, _GENEROSITY_POWER)
         values = links.values * np.repeat(self._weights(block)[-1], links.lengths)
         return SparseScores(links._replace(values=values), block.trustee_items)

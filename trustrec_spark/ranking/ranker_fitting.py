@@ -13,8 +13,7 @@ from scipy.sparse import csr_matrix
 from trustrec_spark.numerics.csr import starts_of
 from trustrec_spark.signals.signal import Term
 
-_PRIOR = 10.0  # precision, in users
-_FIXED = 1e9
+_PRIOR = 0.4, 1.0  # a weight's standard deviation: a fixed part, and a share of its default
 _MOST_STEPS, _TOLERANCE = 20, 1e-3
 # A term is switched off where this many users show that it gains each of them less than so much.
 _ENOUGH_USERS, _LEAST_GAIN = 300, 0.002
@@ -43,13 +42,18 @@ def best_weights(examples: Examples, terms: Sequence[Term], prior: np.ndarray) -
     if not used:
         return prior
     softmax = _Softmax(examples._replace(features=examples.features[:, used]))
-    precision = np.repeat([_PRIOR if terms[at].learned else _FIXED for at in used], 3)
+    deviations = np.array([terms[at].learned for at in used]) * _deviations(weights[used, 0])
+    precision = 1 / (np.repeat(deviations, 3) ** 2 + 1e-9)
     found, curvature = softmax.fit(weights[used].ravel(), precision)
     if (users := examples.gains.sum()) >= _ENOUGH_USERS:
         optional = [place for place, at in enumerate(used) if terms[at].optional]
         found = _pruned(found, np.linalg.inv(curvature), optional, _LEAST_GAIN * users)
     weights[used] = found.reshape(-1, 3)
     return weights.astype(np.float32)
+
+
+def _deviations(defaults: np.ndarray) -> np.ndarray:
+    return np.hypot(_PRIOR[0], _PRIOR[1] * defaults)
 
 
 class _Softmax:

@@ -36,7 +36,7 @@ class Content(Signal):
 
     name = "content"
     terms = (
-        Term("tags", (0.5, 0.0), "content", nominees=20, gain=3, optional=True),
+        Term("tags", (0.7, 0.0), "content", nominees=20, gain=3, optional=True),
         # Too few such items are among the hidden rows to learn from.
         Term("new_items", (0.7, 0.0), "content", nominees=10, gain=15, learned=False),
     )

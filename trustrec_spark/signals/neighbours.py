@@ -23,8 +23,8 @@ class Neighbours(Signal):
 
     name = "neighbours"
     terms = (
-        Term("together", (0.4, 0.0), "similar", nominees=30, gain=20, optional=True),
-        Term("next", (0.3, 0.0), "similar", nominees=20, gain=20, optional=True),
+        Term("together", (0.5, 0.0), "similar", nominees=30, gain=20, optional=True),
+        Term("next", (0.2, 0.0), "similar", nominees=20, gain=20, optional=True),
     )
 
     @classmethod

@@ -21,13 +21,12 @@ class Trending(Signal):
 
     name = "trending"
     terms = (
-        Term("popularity", (0.0, 0.0)),
-        Term("share_of_top", (0.0, 0.0)),
-        Term("short_trend", (0.4, 0.3)),
-        Term("long_trend", (0.0, 0.5)),
-        Term("light_users", (0.0, 0.3)),
-        Term("novelty", (0.2, 0.0)),
-        Term("quality", (0.0, 0.1)),
+        Term("popularity", (-0.25, 0.1)),
+        Term("short_trend", (0.4, 0.1)),
+        Term("long_trend", (0.0, 0.0)),
+        Term("light_users", (0.2, 0.7)),
+        Term("novelty", (0.1, 0.0)),
+        Term("quality", (0.1, 0.1)),
     )
 
     @classmethod
@@ -35,7 +34,6 @@ class Trending(Signal):
         seen = data.activity
         rows = [
             np.log1p(seen.positives),
-            2 * np.sqrt(seen.positives / max(seen.positives.max(), 1)),
             np.log1p(3 * seen.short),
             np.log1p(3 * seen.long),
             np.log1p(20 * seen.light),

@@ -18,7 +18,7 @@ from trustrec_spark.signals.users import Users
 from trustrec_spark.trustsvd.factors import links_of
 from trustrec_spark.trustsvd.ranking import RankingFactors
 
-_GENEROSITY_POWER = -0.25  # a trusted user who likes everything says less about each item
+_GENEROSITY_POWER = -0.5  # a trusted user who likes everything says less about each item
 
 
 @dataclass
@@ -27,8 +27,8 @@ class Trust(Signal):
 
     name = "trust"
     terms = (
-        Term("friends", (0.2, 0.5), "friends", nominees=30, gain=20),
-        Term("trust_factors", (0.3, 0.5), "friends", nominees=15, gain=15, optional=True),
+        Term("friends", (0.3, 0.7), "friends", nominees=30, gain=20),
+        Term("trust_factors", (1.0, 2.0), "friends", nominees=15, gain=15, optional=True),
     )
 
     @classmethod
@@ -41,13 +41,13 @@ class Trust(Signal):
             return None
         if term == "trust_factors":
             return TasteScores(users, factors.items, factors.q, only_trust=True)
-        links = friend_links(block, factors.mean_trust)
+        links = friend_links(block, factors.mean_trust, _GENEROSITY_POWER)
         return LinkedScores(links, block.trustee_items, self.items, via_trust=True)
 
 
-def friend_links(block: Block, mean_trust: float) -> CSR:
+def friend_links(block: Block, mean_trust: float, power: float) -> CSR:
     """What each edge adds to every item that its trusted user likes."""
     trust = block.trust
     shares = links_of(trust._replace(values=trust.values / np.float32(mean_trust)))
     sizes = np.maximum(block.trustee_items.lengths[trust.columns], 1).astype(np.float32)
-    return trust._replace(values=shares * sizes**_GENEROSITY_POWER)
+    return trust._replace(values=shares * sizes**power)
