@@ -35,7 +35,7 @@ from trustrec_spark.signals.users import Users
 from trustrec_spark.trustsvd.ranking import RankingFactors
 
 _TRENDING_NOMINEES = 20, 60  # for users with a history, and for newcomers
-_BOOST_POWER, _LEAST_TREND = 0.25, 0.002  # the trend is relative to the strongest
+_BOOST_POWER, _LEAST_TREND = 0.5, 0.002  # the trend is relative to the strongest
 _DISLIKE = 30.0  # what an item that everyone dislikes loses: more than any signal gives
 _SAME_CANDIDATES = 10  # lists up to this length have the same candidates
 
@@ -53,7 +53,7 @@ class ItemPriors:
     def of(cls, data: PackedRatings) -> Self:
         trend, clock = data.activity.trend, data.statistics.clock
         boost = (trend / max(trend.max(), 1e-9) + _LEAST_TREND) ** (
-            _BOOST_POWER / (1 if clock else 4)
+            _BOOST_POWER / (1 if clock else 8)
         )
         liking = data.statistics.item_liking()
         rarity = rarity_context(data.activity.positives)

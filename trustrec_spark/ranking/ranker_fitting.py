@@ -16,7 +16,7 @@ from trustrec_spark.signals.signal import Term
 _PRIOR = 0.4, 1.0  # a weight's standard deviation: a fixed part, and a share of its default
 _MOST_STEPS, _TOLERANCE = 20, 1e-3
 # A term is switched off where this many users show that it gains each of them less than so much.
-_ENOUGH_USERS, _LEAST_GAIN = 300, 0.002
+_ENOUGH_USERS, _LEAST_GAIN = 300, 0.001
 
 
 class Examples(NamedTuple):

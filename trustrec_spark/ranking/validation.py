@@ -31,7 +31,7 @@ def learned_weights(ranker: Ranker, examples: dict[int, Examples]) -> Weights:
         prior = np.array([weights[term.name][segment] for term in terms])
         for term, row in zip(terms, best_weights(theirs, terms, prior), strict=True):
             weights[term.name][segment] = row
-            if segment == WITH_HISTORY:  # the best guess for lists that may repeat
+            if segment == WITH_HISTORY and REPEATING not in examples:  # the best guess
                 weights[term.name][REPEATING] = row
     return weights
 

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from trustrec_spark.blocks.activity import LONG
+from trustrec_spark.blocks.activity import MEDIUM
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.data.clock import Clock
@@ -35,7 +35,7 @@ class Audience(Signal):
     vectors: np.ndarray
 
     name = "audience"
-    terms = (Term("audience", (0.3, 0.0), "similar", gain=8, optional=True),)
+    terms = (Term("audience", (0.3, 0.0), "similar", nominees=15, gain=8, optional=True),)
 
     @classmethod
     def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self | None:
@@ -67,7 +67,7 @@ def _tastes(
     )
     users, history = Users(block, factors, trustee_ids, clock), block.history
     times = np.zeros(0) if history.times is None else history.times  # None only in an empty block
-    weights = clock.decay(LONG)[clock.ticks(times)] * users.liking
+    weights = clock.decay(MEDIUM)[clock.ticks(times)] * users.liking
     rows = places_among(history.items, items)
     links = history.matrix._replace(columns=rows, values=weights)
     links = links.where((rows >= 0) & (weights > _FAINTEST))

@@ -25,7 +25,7 @@ from trustrec_spark.trustsvd.ranking import RankingFactors
 
 _ITEMS_PER_TAG = 30  # that a tag may nominate
 _MOST_PREDICTED, _MOST_EXAMPLES = 50_000, 50_000  # items
-_RIDGE, _RIDGE_STEPS = 3.0, 15
+_RIDGE, _RIDGE_STEPS = 0.5, 20
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Content(Signal):
 
     name = "content"
     terms = (
-        Term("tags", (0.7, 0.0), "content", nominees=20, gain=3, optional=True),
+        Term("tags", (0.7, 0.0), "content", nominees=40, gain=3, optional=True),
         # Too few such items are among the hidden rows to learn from.
-        Term("new_items", (0.7, 0.0), "content", nominees=10, gain=15, learned=False),
+        Term("new_items", (2.0, 0.0), "content", nominees=15, gain=15, learned=False),
     )
 
     @classmethod

@@ -25,6 +25,8 @@ class Trending(Signal):
         Term("short_trend", (0.4, 0.1)),
         Term("long_trend", (0.0, 0.0)),
         Term("light_users", (0.2, 0.7)),
+        Term("first_visits", (0.0, 0.0)),
+        Term("loyalty", (0.1, 0.0)),
         Term("novelty", (0.1, 0.0)),
         Term("quality", (0.1, 0.1)),
     )
@@ -37,6 +39,8 @@ class Trending(Signal):
             np.log1p(3 * seen.short),
             np.log1p(3 * seen.long),
             np.log1p(20 * seen.light),
+            np.log1p(3 * seen.first_visits),
+            np.log((seen.returns + 1) / (seen.positives + 8)) * seen.returns.any(),
             -np.log(seen.ages + 0.01) * bool(data.statistics.clock),
             _quality(data),
         ]

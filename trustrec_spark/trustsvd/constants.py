@@ -51,10 +51,10 @@ STRONG_FACTORS = 3
 CLEARLY_LOWER = 0.1  # by how much its loss per rating must win
 
 # ---- The ranking objective
-RANKING_RANKS = 64, 256  # the least and the most; see `rank_for`
+RANKING_RANKS = 64, 384  # the least and the most; see `rank_for`
 FACTORS_PER_GROUP = 2
-RATINGS_PER_FACTOR = 3000
-RANK_TIMES_RATINGS = 256_000_000
+RATINGS_PER_FACTOR = 2000
+RANK_TIMES_RATINGS = 400_000_000
 FEWEST_VOTES = 3  # for an item to get factors, unless it is among the most rated:
 FEWEST_FITTED_ITEMS, MOST_FITTED_ITEMS = 1000, 1_000_000
 RANKING_TOLERANCES = 1e-3, 4e-3
