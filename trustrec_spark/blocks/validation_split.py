@@ -14,8 +14,9 @@ from trustrec_spark.numerics.sampling import draws
 
 FEWEST_USERS = 50  # with fewer, there is no validation
 
-# The latest period's share of the entries is this number over the users, within these bounds.
-_LATEST_USERS, _LATEST_SHARES = 800, (0.02, 0.12)
+# The latest period should have enough users to learn from, but not so many entries that it is
+# unlike tomorrow. Its share is the lesser of these two numbers over the data's, within the bounds.
+_LATEST_USERS, _LATEST_ENTRIES, _LATEST_SHARES = 800, 40_000, (0.02, 0.12)
 _LARGEST_PERIOD = 0.35  # where equal times allow only a larger share, the slice is random
 
 _HIDDEN_ITEMS = 0.15  # the share that a user hides in a random slice
@@ -96,7 +97,8 @@ class RandomSlice(ValidationSplit):
 def validation_split(statistics: Statistics, by_time: bool, seed: int) -> ValidationSplit:
     """The latest period, if that is wanted and the times allow it."""
     if by_time and statistics.clock:
-        wanted = float(np.clip(_LATEST_USERS / statistics.users, *_LATEST_SHARES))
+        wanted = min(_LATEST_USERS / statistics.users, _LATEST_ENTRIES / statistics.ratings)
+        wanted = float(np.clip(wanted, *_LATEST_SHARES))
         period = LatestPeriod(*statistics.clock.cut(wanted))
         if wanted / 4 <= period.share <= _LARGEST_PERIOD:
             return period

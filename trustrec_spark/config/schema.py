@@ -21,7 +21,9 @@ from trustrec_spark.config.sources import (
     TrustSource,
 )
 
-ModelName = Literal["trustsvd", "weighted_rating", "most_popular", "upcc", "ipcc", "wsrec"]
+ModelName = Literal[
+    "trustsvd", "weighted_rating", "most_popular", "trending", "upcc", "ipcc", "wsrec"
+]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -73,7 +75,7 @@ class EvaluationConfig(Section):
     k: int = key(10, "List length for the ranking metrics.", ge=1)
     seed: int = key(0, "Seed of the random split.")
     light_history: int = key(10, "Light users have at most this many training rows.", ge=1)
-    compare: list[ModelName] = key([], "Models to evaluate besides the two baselines.")
+    compare: list[ModelName] = key([], "Models to evaluate besides the baselines.")
     trust_gain: bool = key(False, "Also train without trust, and report what trust added.")
 
 
@@ -81,8 +83,10 @@ class ListsConfig(Section):
     """The published lists."""
 
     n: int = key(10, "Items per user.", ge=1)
-    fallback: Literal["auto", "popular", "weighted_rating"] = key(
-        "auto", "For users without history or trust. `auto` takes the better on the hold-out."
+    fallback: Literal["auto", "trending", "popular", "weighted_rating"] = key(
+        "auto",
+        "For users without history or trust. `auto` is `trending`, or `popular` without times, "
+        "unless the weighted rating does better on the hold-out.",
     )
     allow: ItemListSource | None = key(None, "An input of the only items that may be listed.")
     block: ItemListSource | None = key(None, "An input of items that are never listed.")

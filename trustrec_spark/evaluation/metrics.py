@@ -174,6 +174,15 @@ def find(rows: Sequence[Metric], model: str, metric: str, segment: str = "all") 
     return next((row for row in rows if row[:3] == (model, segment, metric)), None)
 
 
+def mean_of(model: str, metric: str, k: int, values: np.ndarray) -> Metric:
+    """From one value for each user."""
+    users = len(values)
+    error = math.sqrt(values.var() / max(users - 1, 1))
+    return _with_interval(
+        Metric(model, "all", metric, k, float(values.mean()), users), error, users
+    )
+
+
 def metrics_frame(spark: SparkSession, rows: Sequence[Metric]) -> DataFrame:
     return spark.createDataFrame(rows, _SCHEMA).coalesce(1)
 
@@ -227,10 +236,14 @@ def _ratios(
                 value = rmse[model, segment] = math.sqrt(value)
                 error /= 2 * value or 1.0
         row = Metric(model, segment, term.metric, term.k, value, round(w))
-        if users > 1:
-            margin = float(stdtrit(users - 1, 0.975)) * error
-            row = row._replace(std_error=error, low=value - margin, high=value + margin)
-        yield row
+        yield _with_interval(row, error, users)
+
+
+def _with_interval(row: Metric, error: float, users: int) -> Metric:
+    if users < 2:
+        return row
+    margin = float(stdtrit(users - 1, 0.975)) * error
+    return row._replace(std_error=error, low=row.value - margin, high=row.value + margin)
 
 
 def _distinct_items(users: DataFrame, models: Sequence[int]) -> dict[tuple[int, str], int]:

@@ -9,13 +9,17 @@ from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.distributed.platform import cached
 from trustrec_spark.evaluation.metrics import Metric, compare, find
 from trustrec_spark.evaluation.per_user import Outputs
+from trustrec_spark.job.contributions import contributions
 from trustrec_spark.job.estimators import TRUST_SVD, estimator
 from trustrec_spark.job.feedback import Feedback, HoldOut
 from trustrec_spark.job.verdict import BASELINES, TRUST_GAIN
+from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.models.comparison import predictions_of
+from trustrec_spark.ranking.ranker import Ranker
 
 NO_TRUST = "trustsvd_no_trust"
+_ONLY_LISTS = ("most_popular", "trending")
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,8 @@ class Trained:
 
 def unassessed(feedback: Feedback) -> Assessment:
     chosen = feedback.config.lists.fallback
-    return Assessment([], "popular" if chosen == "auto" else chosen)
+    usual = "trending" if feedback.inputs.time_range else "popular"
+    return Assessment([], usual if chosen == "auto" else chosen)
 
 
 @contextmanager
@@ -42,18 +47,21 @@ def trained(
 ) -> Iterator[Trained]:
     """The model to publish and all that it is compared with, fitted on rows packed once."""
     config, inputs = feedback.config, feedback.inputs
-    warm = {"warmStart": start, "onRound": on_round}
-    main = estimator(config.model.name, config, inputs, trust=hold_out.trust, **warm)
-    others = dict.fromkeys([*config.evaluation.compare, *BASELINES])
+    given = {"trust": hold_out.trust, "validation": hold_out.validation}
+    main = estimator(config.model.name, config, inputs, warmStart=start, onRound=on_round, **given)
+    baselines = (name for name in BASELINES if name != "trending" or inputs.time_range)
+    others = dict.fromkeys([*config.evaluation.compare, *baselines])
     estimators = {config.model.name: main} | {
-        name: estimator(name, config, inputs, trust=hold_out.trust)
+        name: estimator(name, config, inputs, **given)
         for name in others
         if name != config.model.name
     }
     with feedback.packed(estimators.get(TRUST_SVD, main), hold_out.train) as data:
         models = {name: each.fitPacked(data) for name, each in estimators.items()}
         if config.evaluation.trust_gain and inputs.trust is not None and TRUST_SVD in models:
-            models[NO_TRUST] = estimator(TRUST_SVD, config, inputs).fitPacked(data.without_trust())
+            models[NO_TRUST] = estimator(TRUST_SVD, config, inputs, **given).fitPacked(
+                data.without_trust()
+            )
         yield Trained(models, data)
 
 
@@ -61,13 +69,17 @@ def assess(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> Assessment
     """Measures every model, and settles the fallback for users of whom nothing is known."""
     config, models = feedback.config, fitted.models
     metrics, fallback = _measure(feedback, hold_out, fitted), unassessed(feedback).fallback
-    weighted, popular = (find(metrics, name, "ndcg") for name in BASELINES)
-    if config.lists.fallback == "auto" and weighted and popular and weighted.value > popular.value:
+    weighted, *others = (find(metrics, name, "ndcg") for name in BASELINES)
+    popular = max((row.value for row in others if row), default=1.0)
+    if config.lists.fallback == "auto" and weighted and weighted.value > popular:
         # Rare, so measuring again is cheaper than measuring the baselines first every time.
         fallback = "weighted_rating"
         switched = {name: with_fallback(name, model, fallback) for name, model in models.items()}
         metrics = _measure(feedback, hold_out, Trained(switched, fitted.data))
     published = models[config.model.name]
+    ranker, ours = published._ranker(), find(metrics, config.model.name, "ndcg")
+    if isinstance(ranker, Ranker) and ours:
+        metrics += contributions(fitted.data, ranker, hold_out, ours.count, config.evaluation.k)
     return Assessment(metrics, fallback, getattr(published, "checkpoint", None))
 
 
@@ -77,11 +89,14 @@ def with_fallback(name: str, model: Any, fallback: str) -> Any:
 
 def _measure(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> list[Metric]:
     settings = feedback.config.evaluation
-    raters = {name: model for name, model in fitted.models.items() if name != "most_popular"}
+    raters = {name: model for name, model in fitted.models.items() if name not in _ONLY_LISTS}
+    candidates = Candidates(keepSeen=hold_out.keep_seen)
     columns = {name: f"prediction_{place}" for place, name in enumerate(raters)}
     with cached(hold_out.test.select("user").distinct()) as users:
         outputs = {
-            name: Outputs(columns.get(name), model.recommendForUserSubset(users, settings.k))
+            name: Outputs(
+                columns.get(name), model.recommendForUserSubset(users, settings.k, candidates)
+            )
             for name, model in fitted.models.items()
         }
         return compare(

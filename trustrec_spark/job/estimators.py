@@ -4,6 +4,7 @@ from typing import Any
 
 import trustrec_spark
 from trustrec_spark.config.schema import Config
+from trustrec_spark.data.scale import COUNTS
 from trustrec_spark.inputs.load import Inputs
 from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.models.params import param_name
@@ -13,6 +14,7 @@ _CLASSES = {
     TRUST_SVD: "TrustSVD",
     "weighted_rating": "WeightedRating",
     "most_popular": "MostPopular",
+    "trending": "Trending",
     "upcc": "UPCC",
     "ipcc": "IPCC",
     "wsrec": "WSRec",
@@ -36,6 +38,8 @@ def estimator(name: str, config: Config, inputs: Inputs, **extra: Any) -> Any:
         params["fallback"] = config.lists.fallback
     if inputs.ratings is not None:  # so that every fit of the run reads the values alike
         params |= {"ratingKind": inputs.rating_rule.kind, "ratingScale": inputs.rating_rule.scale}
+    else:  # a low pseudo-rating shows weak interest, and never dislike
+        params["ratingKind"] = COUNTS
     return kind(**params | ({"trust": inputs.trust} | extra if name == TRUST_SVD else {}))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,9 +18,12 @@ from trustrec_spark.distributed.platform import cached
 from trustrec_spark.evaluation.splits import Split, TimeSplit, sides, unseen
 from trustrec_spark.inputs.load import Inputs
 from trustrec_spark.job.splitting import History, choose_split
-from trustrec_spark.preferences.pseudo import held_out_pseudo_ratings, pseudo_ratings
+from trustrec_spark.job.training_rows import PAIR, TrainingData, with_event_tags, with_event_times
+from trustrec_spark.models.trust_svd import TrustSVD
+from trustrec_spark.preferences.pseudo import TIME_COLUMNS, held_out_pseudo_ratings, pseudo_ratings
+from trustrec_spark.preferences.values import seconds
+from trustrec_spark.trustsvd.training import Training
 
-PAIR = ["user", "item"]
 ROW = [*PAIR, "rating"]
 
 
@@ -28,21 +32,22 @@ class Derived:
     """`rows` (user, item, rating) has one row for each pair of `explicit` and `pseudo`."""
 
     rows: DataFrame
-    training: DataFrame  # the same for packing, which merges repeated ratings faster than Spark
+    training: TrainingData
     explicit: DataFrame | None
     pseudo: DataFrame | None
 
 
 @dataclass(frozen=True)
 class HoldOut:
-    train: DataFrame  # user, item, rating[, timestamp]
+    train: TrainingData
     trust: DataFrame | None
     test: DataFrame  # user, item, rating (null for mere events and for repeats), is_relevant
     keep_seen: bool = False  # whether `test` may have pairs of `train`, so that lists should too
+    validation: str = "latest"  # the ranker should learn from rows like those of `test`
 
     @property
     def usable(self) -> bool:
-        return not (self.train.isEmpty() or self.test.isEmpty())
+        return not (self.train.rows.isEmpty() or self.test.isEmpty())
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,12 @@ class Feedback:
     def pairs(self) -> DataFrame:
         return self._union(PAIR)
 
-    def packed(self, estimator: Any, rows: DataFrame) -> AbstractContextManager[PackedRatings]:
+    def packed(self, estimator: Any, training: Training) -> AbstractContextManager[PackedRatings]:
         """Loading has set strays aside and counted them, so packing must not judge again."""
-        return estimator.packed(rows, keepTimes=self.inputs.has_repeated_ratings, keepStrays=True)
+        if isinstance(estimator, TrustSVD):
+            estimator = copy(estimator)
+            estimator.items = training.items
+        return estimator.packed(training.rows, keepTimes=True, keepStrays=True)
 
     def choose_split(self, method: str, fraction: float | None, seed: int) -> Split:
         timed = all("timestamp" in rows.columns for rows in self._frames)
@@ -86,16 +94,27 @@ class Feedback:
 
     @contextmanager
     def derived(self) -> Iterator[Derived]:
-        explicit = self._explicit
+        explicit, items = self._explicit, with_event_tags(self.inputs.items, self.events)
         if self.events is None:
             assert explicit is not None and self.ratings is not None
-            yield Derived(explicit, self.ratings, explicit, None)
+            # Packing merges repeated ratings faster than Spark does.
+            yield Derived(explicit, TrainingData(self.ratings, items), explicit, None)
             return
-        with cached(pseudo_ratings(self.events, **self._pseudo_options)) as pseudo:
-            rows = (
-                pseudo.select(ROW) if explicit is None else _merged(explicit, pseudo, self.inputs)
+        with cached(pseudo_ratings(self.events, with_times=True, **self._pseudo_options)) as pairs:
+            pseudo = pairs.drop(*TIME_COLUMNS)
+            if explicit is None or self.ratings is None:
+                counted = "count" in self.events.columns
+                rows = with_event_times(pairs, self.events, counted)
+                yield Derived(pseudo.select(ROW), TrainingData(rows, items), None, pseudo)
+                return
+            unrated = _on_rating_scale(pairs, explicit, self.inputs)
+            rated = self.ratings.select(ROW)
+            if "timestamp" in self.ratings.columns:
+                rated = self.ratings.select(*ROW, seconds(self.ratings).alias("timestamp"))
+            rows = rated.unionByName(with_event_times(unrated, self.events, False), True)
+            yield Derived(
+                explicit.union(unrated.select(ROW)), TrainingData(rows, items), explicit, pseudo
             )
-            yield Derived(rows, rows, explicit, pseudo)
 
     @contextmanager
     def hold_out(self, split: Split) -> Iterator[HoldOut]:
@@ -115,7 +134,7 @@ class Feedback:
                     test = _unrated_where_seen(test, before.pairs)
                 elif self._may_repeat:
                     test = unseen(test, before.pairs, split)
-            yield HoldOut(train.training, before.trust, test, keep_seen)
+            yield HoldOut(train.training, before.trust, test, keep_seen, validation_for(split))
 
     @property
     def _judged(self) -> DataFrame:
@@ -159,14 +178,18 @@ class Feedback:
         }
 
 
+def validation_for(split: Split) -> str:
+    return "latest" if isinstance(split, TimeSplit) else "random"
+
+
 def _unrated_where_seen(test: DataFrame, seen: DataFrame) -> DataFrame:
     """A repeat can be a hit, but predicting a rating that was trained on proves nothing."""
     marked = test.join(seen.distinct().withColumn("seen", F.lit(True)), PAIR, "left")
     return marked.withColumn("rating", F.when(F.isnull("seen"), F.col("rating"))).drop("seen")
 
 
-def _merged(explicit: DataFrame, pseudo: DataFrame, inputs: Inputs) -> DataFrame:
-    """The ratings, and for other pairs the pseudo-ratings moved onto the ratings' scale.
+def _on_rating_scale(pseudo: DataFrame, explicit: DataFrame, inputs: Inputs) -> DataFrame:
+    """The pairs that have no rating, with their pseudo-ratings moved onto the ratings' scale.
 
     They are centred on the mean rating: a plain stretch of [0, 1] would make a typical watchlist
     entry a poor rating, and pull every prediction down. Among counts, likes and signed ratings,
@@ -175,15 +198,11 @@ def _merged(explicit: DataFrame, pseudo: DataFrame, inputs: Inputs) -> DataFrame
     unrated = pseudo.join(explicit, PAIR, "left_anti")
     if inputs.rating_rule.kind != RATINGS or inputs.threshold == 0:
         typical = F.percentile(F.when(F.col("rating") > 0, F.col("rating")), 0.5)
-        return explicit.union(
-            unrated.select(*PAIR, F.lit(explicit.agg(typical).collect()[0][0] or 1.0))
-        )
+        return unrated.withColumn("rating", F.lit(explicit.agg(typical).collect()[0][0] or 1.0))
     summary = [F.min("rating"), F.max("rating"), F.avg("rating")]
     ((low, high, mean),) = explicit.agg(*summary).collect()
     ((_, _, pseudo_mean),) = pseudo.agg(*summary).collect()
     if mean is None or pseudo_mean is None:  # one side of a split may lack one of the two
-        return explicit.union(pseudo.select(ROW))
+        return pseudo
     moved = mean + (F.col("rating") - pseudo_mean) * (high - low)
-    return explicit.union(
-        unrated.select(*PAIR, F.greatest(F.lit(low), F.least(F.lit(high), moved)))
-    )
+    return unrated.withColumn("rating", F.greatest(F.lit(low), F.least(F.lit(high), moved)))

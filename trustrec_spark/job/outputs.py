@@ -10,7 +10,8 @@ from pyspark.sql import functions as F
 from trustrec_spark.evaluation.metrics import metrics_frame
 from trustrec_spark.job.assessment import Assessment
 from trustrec_spark.job.estimators import TRUST_SVD, candidates
-from trustrec_spark.job.feedback import PAIR, Derived, Feedback
+from trustrec_spark.job.feedback import Derived, Feedback
+from trustrec_spark.job.training_rows import PAIR
 from trustrec_spark.job.warm_start import CHECKPOINT, HOLD_OUT_CHECKPOINT
 from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.preferences.weighted import weighted_ratings

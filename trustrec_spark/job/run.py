@@ -15,7 +15,7 @@ from trustrec_spark.job import gate, outputs
 from trustrec_spark.job.assessment import assess, trained, unassessed, with_fallback
 from trustrec_spark.job.estimators import estimator
 from trustrec_spark.job.evidence import Evidence
-from trustrec_spark.job.feedback import Feedback
+from trustrec_spark.job.feedback import Feedback, validation_for
 from trustrec_spark.job.gathering import gather
 from trustrec_spark.job.progress import Progress
 from trustrec_spark.job.splitting import describe_split, protocol_of
@@ -94,7 +94,9 @@ def _stages(
         with stage("continue"):
             derived = held.enter_context(feedback.derived())
             warm = {"warmStart": start.final or assessment.checkpoint, "onRound": on_round}
-            final = estimator(config.model.name, config, inputs, **warm)
+            final = estimator(
+                config.model.name, config, inputs, validation=validation_for(split), **warm
+            )
             data = held.enter_context(feedback.packed(final, derived.training))
             model = final.fitPacked(data)
             model = with_fallback(config.model.name, model, assessment.fallback)

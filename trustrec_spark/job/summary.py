@@ -7,8 +7,8 @@ import pandas as pd
 
 from trustrec_spark.evaluation.metrics import Metric
 from trustrec_spark.job.run import RunResult
-from trustrec_spark.job.verdict import TRUST_GAIN, telling
-from trustrec_spark.report.labels import label, reason
+from trustrec_spark.job.verdict import telling
+from trustrec_spark.report.labels import is_gain, label, reason
 from trustrec_spark.terminal import printable
 
 _SHOWN = ("ndcg", "recall", "coverage", "rmse", "mae")
@@ -62,7 +62,7 @@ def _listed(counts: Mapping[str, int]) -> str:
 
 
 def _metrics_table(metrics: Sequence[Metric]) -> str:
-    overall = [row for row in metrics if row.segment == "all" and row.model != TRUST_GAIN]
+    overall = [row for row in metrics if row.segment == "all" and not is_gain(row.model)]
     columns: dict[str, dict[str, float]] = {}
     for metric in _SHOWN:
         for row in (row for row in overall if row.metric == metric):

@@ -5,9 +5,9 @@ from typing import Any
 
 from trustrec_spark.evaluation.metrics import LOWER_IS_BETTER, Metric, find
 from trustrec_spark.evaluation.per_user import SEGMENTS
-from trustrec_spark.report.labels import label
+from trustrec_spark.report.labels import SIGNAL_GAIN, label
 
-BASELINES = ("weighted_rating", "most_popular")
+BASELINES = ("weighted_rating", "most_popular", "trending")
 TRUST_GAIN = "trust_gain"
 
 
@@ -51,7 +51,16 @@ def verdict(metrics: Sequence[Metric], model: str) -> list[str]:
                 f"on {name}: {ours:.4f} against {theirs:.4f}"
                 + (", which is within one standard error." if close else ".")
             )
-    return sentences + _on_trust(metrics)
+    return sentences + _on_signals(metrics) + _on_trust(metrics)
+
+
+def _on_signals(metrics: Sequence[Metric]) -> list[str]:
+    clear = [row for row in metrics if row.model.startswith(SIGNAL_GAIN) and (row.low or 0) > 0]
+    if not clear:
+        return []
+    ordered = sorted(clear, key=lambda row: -row.value)
+    named = ", ".join(f"{label(row.model).lower()} ({row.value:+.4f})" for row in ordered)
+    return [f"Signals that clearly raised {label('ndcg', clear[0].k)}: {named}."]
 
 
 def _on_trust(metrics: Sequence[Metric]) -> list[str]:

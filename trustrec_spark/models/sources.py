@@ -24,6 +24,8 @@ from trustrec_spark.errors import InputError
 from trustrec_spark.models.params import RecommenderParams
 from trustrec_spark.preferences.values import finite, seconds, tag_list
 
+COUNT_COLUMN = "trustrec_count"  # how many events a row stands for; the job sets it
+
 
 def training_rows(
     params: RecommenderParams,
@@ -57,6 +59,7 @@ def training_rows(
         as_id(ratings, item, "ratings", item_type).alias("item"),
         (_number(ratings, rating, "ratings") if rating else F.lit(1.0)).alias("rating"),
         *_time(params, ratings),
+        *([F.col(COUNT_COLUMN).alias("count")] if COUNT_COLUMN in ratings.columns else []),
     )
     rule = ValueRule()
     if rating:

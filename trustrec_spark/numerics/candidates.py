@@ -1,5 +1,7 @@
 """Candidates, as a CSR matrix of queries × items: finding, scoring and cutting them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from trustrec_spark.numerics.csr import CSR, entries_of, starts_of
@@ -11,9 +13,9 @@ from trustrec_spark.numerics.top_k import Lists, heaps_for, lists_of, offer, thr
 _TINY = np.float32(1e-30)  # keeps the sum of a touched item above zero
 
 
-def union_of(nominees: list[np.ndarray]) -> CSR:
+def union_of(nominees: Iterable[np.ndarray]) -> CSR:
     """The distinct items in each row of these tables, which are padded with -1."""
-    items = np.sort(np.hstack(nominees), axis=1)
+    items = np.sort(np.hstack(list(nominees)), axis=1)
     is_new = items >= 0
     is_new[:, 1:] &= items[:, 1:] != items[:, :-1]
     columns = items[is_new]

@@ -16,6 +16,7 @@ from trustrec_spark.preferences.quality import with_quality
 from trustrec_spark.preferences.strays import without_strays
 from trustrec_spark.preferences.values import finite, seconds, tag_list
 
+TIME_COLUMNS = ("first", "last", "amount")
 _DAY = 86_400.0
 _WANTED = "_wanted"  # a pair is returned only if this is true for all its events
 
@@ -36,6 +37,7 @@ def pseudo_ratings(
     min_votes: float | None = None,
     distinct_pairs: bool = False,
     keep_strays: bool = False,
+    with_times: bool = False,
 ) -> DataFrame:
     """Events to `user, item, rating, quality, recency, tag_affinity`; see docs/preferences.md.
 
@@ -45,7 +47,8 @@ def pseudo_ratings(
     items:   item[, tag or tags][, mean_rating[, votes]]
 
     `rating` is the weighted mean of the signals. One that the inputs lack is null and drops out;
-    with none at all, the rating is 1.
+    with none at all, the rating is 1. `with_times` adds the pair's `first` and `last` time in epoch
+    seconds, and the `amount` of its events.
     """
     weights = {
         "quality": quality_weight,
@@ -69,9 +72,8 @@ def pseudo_ratings(
     if not keep_strays and items is not None and has_column(items, "mean_rating"):
         items = without_strays(items, "mean_rating")
     pairs = with_quality(pairs, ratings, items, quantile, min_votes, distinct_pairs)
-    return pairs.select(
-        "user", "item", _mean(weights).alias("rating"), "quality", "recency", "tag_affinity"
-    )
+    parts = ["quality", "recency", "tag_affinity", *TIME_COLUMNS * with_times]
+    return pairs.select("user", "item", _mean(weights).alias("rating"), *parts)
 
 
 def held_out_pseudo_ratings(
@@ -106,7 +108,7 @@ def event_strength(events: DataFrame, type_weights: Mapping[str, float] | None) 
 def _by_pair_and_tag(
     events: DataFrame, type_weights: Mapping[str, float] | None, tag_delimiter: str | None
 ) -> DataFrame:
-    """`last` (seconds) and `strength` for each user, item and, if events have tags, `tag`."""
+    """`first`, `last` (seconds) and `strength` by user, item and, if events have tags, `tag`."""
     nothing = F.lit(None).cast("double")
     events = events.where(F.col("user").isNotNull() & F.col("item").isNotNull())
     if (strength := event_strength(events, type_weights)) is not None:
@@ -114,9 +116,11 @@ def _by_pair_and_tag(
             unknown = F.concat_ws(" ", F.lit("type_weights lacks the event type"), F.col("type"))
             strength = F.coalesce(strength, F.raise_error(unknown).cast("double"))
         events = events.where(strength > 0)
+    time = seconds(events) if has_column(events, "timestamp") else nothing
     rows = events.withColumns(
         {
-            "last": seconds(events) if has_column(events, "timestamp") else nothing,
+            "first": time,
+            "last": time,
             "strength": nothing if strength is None else strength,
             _WANTED: F.col(_WANTED) if has_column(events, _WANTED) else F.lit(True),
         }
@@ -163,6 +167,9 @@ def _with_user_signals(rows: DataFrame, half_life_days: float | None) -> DataFra
         "user",
         "item",
         _WANTED,
+        "first",
+        "last",
+        F.col("strength").alias("amount"),
         (level / (1 + level)).alias("strength"),
         F.pow(2.0, (F.col("last") - newest) / half_life).alias("recency"),
         affinity.alias("tag_affinity"),
@@ -170,14 +177,20 @@ def _with_user_signals(rows: DataFrame, half_life_days: float | None) -> DataFra
 
 
 def _totals() -> list[Column]:
-    totals = {"last": F.max, "strength": F.sum, _WANTED: F.min}
+    totals = {"first": F.min, "last": F.max, "strength": F.sum, _WANTED: F.min}
     return [total(name).alias(name) for name, total in totals.items()]
 
 
 def _one_row_per_tag(rows: DataFrame, tags: Column) -> DataFrame:
     """The strength stays on the first of the rows, so that it is summed once."""
     exploded = rows.select(
-        "user", "item", "last", "strength", _WANTED, F.posexplode_outer(tags).alias("at", "tag")
+        "user",
+        "item",
+        "first",
+        "last",
+        "strength",
+        _WANTED,
+        F.posexplode_outer(tags).alias("at", "tag"),
     )
     first = F.coalesce("at", F.lit(0)) == 0
     return exploded.withColumn("strength", F.when(first, F.col("strength"))).drop("at")

@@ -98,17 +98,13 @@ class Ranker(Lister):
     def common_reason(self) -> str:
         return "trending" if len(self.priors.marks) else "popular"
 
-    def without(self, signal: Signal) -> Self:
-        return replace(self, signals=[each for each in self.signals if each is not signal])
-
     def search(self, rules: Rules) -> Search:
         nomination = Nomination(rules, self.priors.boost)
 
         def lists(block: Block, n: int, excluded: CSR) -> Lists:
             batch = self.batch(block, segment_of(block, rules.keep_seen))
-            candidates = self.nominate(batch, nomination, n, excluded)
-            scored = candidates._replace(values=self._score(batch, candidates))
-            return best_candidates(scored, nomination.index, n)
+            candidates = union_of(self.nominees(batch, nomination, n, excluded).values())
+            return best_candidates(self.scored(batch, candidates), nomination.index, n)
 
         return lists
 
@@ -124,23 +120,26 @@ class Ranker(Lister):
         ]
         return Batch(users, segment, terms)
 
-    def nominate(self, batch: Batch, nomination: Nomination, n: int, excluded: CSR) -> CSR:
-        """The most trending items are always candidates, and alone would fill every list."""
+    def nominees(
+        self, batch: Batch, nomination: Nomination, n: int, excluded: CSR
+    ) -> dict[Term | None, np.ndarray]:
+        """Each term's. Under None are the most trending items, which alone would fill a list."""
         more = max(n - _SAME_CANDIDATES, 0)
         anyone = Queries(pad_columns(np.ones((len(excluded.lengths), 1))))
         trending = _TRENDING_NOMINEES[batch.segment == NEWCOMER] + more
-        nominees = [top_n(anyone, nomination.index, trending, excluded).items]
+        nominees: dict[Term | None, np.ndarray] = {}
+        nominees[None] = top_n(anyone, nomination.index, trending, excluded).items
         for term, scores in batch.terms:
             if term.nominees:
-                nominees.append(scores.best(term.name, nomination, term.nominees + more, excluded))
-        return union_of(nominees)
+                nominees[term] = scores.best(term.name, nomination, term.nominees + more, excluded)
+        return nominees
 
-    def _score(self, batch: Batch, candidates: CSR) -> np.ndarray:
+    def scored(self, batch: Batch, candidates: CSR) -> CSR:
         totals = -np.float32(_DISLIKE) * np.square(1 - self.priors.liking)[candidates.columns]
         rarity = self.priors.rarity[candidates.columns]
         for term, scores in batch.terms:
             self.add_weighted(batch, term, scores.at(candidates), candidates, rarity, totals)
-        return totals
+        return candidates._replace(values=totals)
 
     def add_weighted(
         self,

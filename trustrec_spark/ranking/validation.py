@@ -6,6 +6,7 @@ from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.blocks.trustee_items import Delivery
 from trustrec_spark.blocks.validation_split import LatestPeriod, ValidationSplit
+from trustrec_spark.numerics.candidates import union_of
 from trustrec_spark.numerics.csr import CSR, empty_csr
 from trustrec_spark.numerics.item_index import Rules
 from trustrec_spark.numerics.sampling import draws
@@ -94,7 +95,7 @@ def _of_users(
 ) -> tuple[np.ndarray, Examples]:
     batch, terms = ranker.batch(block, segment), ranker.terms
     excluded = empty_csr(len(block)) if segment == REPEATING else block.history.matrix
-    candidates = ranker.nominate(batch, nomination, _LIST_LENGTH, excluded)
+    candidates = union_of(ranker.nominees(batch, nomination, _LIST_LENGTH, excluded).values())
     ideals = np.repeat(ideal_gains(hidden.lengths, _LIST_LENGTH), candidates.lengths)
     gains = candidates.found_in(hidden) / ideals
     has_hit = candidates.row_sums(gains) > 0

@@ -28,6 +28,7 @@ MODEL_COLOURS = {  # in the order that models are shown
     "wsrec": GREEN,
     "upcc": ORANGE,
     "ipcc": PURPLE,
+    "trending": "#5d6b7e",
     "most_popular": GREY,
     "weighted_rating": "#cdd3dc",
 }
@@ -80,17 +81,30 @@ def trust_gain(gains: pd.DataFrame) -> Figure:
     figure, panels = _figure(_WIDE, 2.1, len(shown))
     for axes, metric in zip(panels, shown, strict=True):
         rows, sign = gains[gains.metric == metric], -1 if metric == "rmse" else 1
-        for place, row in enumerate(rows.to_dict("records")):
-            clear = row["low"] * row["high"] > 0
-            colour = GREY if not clear else GREEN if row["value"] * sign > 0 else RED
-            axes.plot([row["low"], row["high"]], [place, place], color=colour, linewidth=2)
-            axes.plot(row["value"], place, "o", color=colour)
-        axes.axvline(0, color=INK, linewidth=0.8)
-        axes.set_yticks(range(len(rows)), [label(segment) for segment in rows.segment])
-        axes.set_ylim(len(rows) - 0.5, -0.5)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        _intervals(axes, rows, [label(segment) for segment in rows.segment], sign)
         _finish(axes, x=f"Change in {label(metric)} ({'right' if sign > 0 else 'left'} is better)")
     return figure
+
+
+def signal_gains(gains: pd.DataFrame) -> Figure:
+    """NDCG with each signal, minus without it."""
+    rows = gains.sort_values("value", ascending=False)
+    figure, (axes,) = _figure(_WIDE, 0.8 + 0.3 * len(rows))
+    _intervals(axes, rows, [label(model) for model in rows.model], 1)
+    _finish(axes, x=f"Gain in {label('ndcg', int(rows.k.iloc[0]))}")
+    return figure
+
+
+def _intervals(axes: Axes, rows: pd.DataFrame, names: list[str], sign: int) -> None:
+    for place, row in enumerate(rows.to_dict("records")):
+        clear = row["low"] * row["high"] > 0
+        colour = GREY if not clear else GREEN if row["value"] * sign > 0 else RED
+        axes.plot([row["low"], row["high"]], [place, place], color=colour, linewidth=2)
+        axes.plot(row["value"], place, "o", color=colour)
+    axes.axvline(0, color=INK, linewidth=0.8)
+    axes.set_yticks(range(len(rows)), names)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(5))
 
 
 def training_curve(rounds: pd.DataFrame) -> Figure:

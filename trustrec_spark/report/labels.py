@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+SIGNAL_GAIN = "gain_from_"  # in `metrics`, the model of a signal's gain is this and its name
 _LABELS = {
     "trustsvd": "TrustSVD",
     "trustsvd_no_trust": "TrustSVD without trust",
+    "gain_from_trending": "Trends and popularity",
+    "gain_from_audience": "Recent audience",
+    "gain_from_repeats": "Own history",
     "upcc": "UPCC",
     "ipcc": "IPCC",
     "wsrec": "WSRec",
@@ -18,19 +22,37 @@ _LABELS = {
     "map": "MAP",
 }
 
+_AFTER_ITEMS = {"similar": "goes with", "content": "resembles"}
+_REASONS = {
+    "trending": "trending",
+    "popular": "popular",
+    "well_rated": "well rated",
+    "repeat": "had before",
+    "friends": "suits trusted users",
+    "similar": "suits this history",
+    "content": "suits this history",
+}
+
 
 def label(name: str, k: int | None = None) -> str:
-    text = _LABELS.get(name) or name.replace("_", " ").replace(".", ": ").capitalize()
+    plain = name.removeprefix(SIGNAL_GAIN).replace("_", " ").replace(".", ": ").capitalize()
+    text = _LABELS.get(name, plain)
     return f"{text}@{k}" if k else text
+
+
+def is_gain(model: str) -> bool:
+    """Whether these rows of `metrics` are differences between models."""
+    return model == "trust_gain" or model.startswith(SIGNAL_GAIN)
 
 
 def reason(row: Mapping[str, Any]) -> str:
     """Why an item is in a list, from a list row whose `reason_items` have names."""
-    parts = []
-    if liked := [e["name"] for e in row.get("reason_items") or [] if e["contribution"] > 0]:
-        parts.append(f"because of {' and '.join(liked[:2])}")
-    if share := round(row.get("trust_share") or 0, 2):
-        parts.append(f"{share:.0%} from trust")
+    decided, parts = row.get("reason", "similar"), []  # runs of 0.1.0 have no `reason`
+    liked = [e["name"] for e in row.get("reason_items") or [] if e["contribution"] > 0]
+    if decided in _AFTER_ITEMS and liked:
+        parts.append(f"{_AFTER_ITEMS[decided]} {' and '.join(liked[:2])}")
+    elif decided in _REASONS and "reason" in row:
+        parts.append(_REASONS[decided])
     if users := [str(e["user"]) for e in row.get("reason_users") or [] if e["contribution"] > 0]:
         parts.append(f"trusted users: {', '.join(users)}")
     elif count := row.get("trusted_count"):

@@ -11,7 +11,7 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from trustrec_spark.report import charts
-from trustrec_spark.report.labels import label, reason
+from trustrec_spark.report.labels import SIGNAL_GAIN, is_gain, label, reason
 
 _COLUMNS = ["ndcg", "precision", "recall", "map", "hit_rate", "coverage", "rmse", "mae"]
 _NIGHTS_PLOTTED, _NIGHTS_LISTED = 60, 7
@@ -73,7 +73,9 @@ def _run(facts: RunFacts) -> dict[str, Any]:
         _model=metrics.model.map(_order(details["model"], *charts.MODEL_COLOURS)),
         _segment=metrics.segment.map(_order("all", "newcomers", "light", "heavy")),
     ).sort_values(["_model", "_segment"])
-    gains, metrics = metrics[metrics.model == "trust_gain"], metrics[metrics.model != "trust_gain"]
+    gains = metrics[metrics.model == "trust_gain"]
+    signals = metrics.loc[[model.startswith(SIGNAL_GAIN) for model in metrics.model]]
+    metrics = metrics.loc[[not is_gain(model) for model in metrics.model]]
     rounds = pd.DataFrame(details["rounds"])
     nights = [
         run
@@ -87,6 +89,7 @@ def _run(facts: RunFacts) -> dict[str, Any]:
         "segments": {name: _table(rows) for name, rows in metrics.groupby("segment", sort=False)},
         "segment_chart": charts.by_segment(metrics) if len(metrics) else None,
         "gain_chart": charts.trust_gain(gains) if len(gains) else None,
+        "signal_chart": charts.signal_gains(signals) if len(signals) else None,
         "training_chart": charts.training_curve(rounds) if len(rounds) else None,
         "history_chart": charts.history(measured) if len(measured) > 1 else None,
         "nights": nights[::-1][:_NIGHTS_LISTED],

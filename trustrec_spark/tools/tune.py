@@ -109,7 +109,7 @@ def _validate(feedback: Feedback, settings: Settings, fold: HoldOut, data: Any) 
     metric, k = config.tune.metric, config.evaluation.k
     rating = metric in LOWER_IS_BETTER
     needed = {"objective": "rating" if rating else "ranking"}
-    extra = needed if config.model.objective == "both" else {}
+    extra = {"validation": fold.validation} | (needed if config.model.objective == "both" else {})
     model = estimator(config.model.name, config, feedback.inputs, **extra).fitPacked(data)
     test = fold.test
     if rating:

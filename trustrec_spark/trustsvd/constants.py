@@ -53,7 +53,7 @@ CLEARLY_LOWER = 0.1  # by how much its loss per rating must win
 # ---- The ranking objective
 RANKING_RANKS = 64, 384  # the least and the most; see `rank_for`
 FACTORS_PER_GROUP = 2
-RATINGS_PER_FACTOR = 2000
+PATHS_PER_FACTOR = 10
 RANK_TIMES_RATINGS = 400_000_000
 FEWEST_VOTES = 3  # for an item to get factors, unless it is among the most rated:
 FEWEST_FITTED_ITEMS, MOST_FITTED_ITEMS = 1000, 1_000_000

@@ -33,12 +33,14 @@ from trustrec_spark.trustsvd.user_solver import FLOOR, FREE, PRECISION, ItemSide
 
 def rank_for(statistics: Statistics) -> int:
     """The sparser the matrix where the ratings lie, the more groups of users it has to tell apart.
-    Few ratings cannot support many factors, though. On large data the rank falls again,
-    since a round costs rank times ratings."""
-    groups = statistics.ratings / (statistics.user_degree * statistics.item_degree)
+
+    Short histories and rare items cannot support many factors, though. On large data the rank
+    falls again, since a round costs rank times ratings.
+    """
+    paths = statistics.user_degree * statistics.item_degree  # from a rating to those near it
     wanted = min(
-        constants.FACTORS_PER_GROUP * groups,
-        statistics.ratings / constants.RATINGS_PER_FACTOR,
+        constants.FACTORS_PER_GROUP * statistics.ratings / paths,
+        paths / constants.PATHS_PER_FACTOR,
         constants.RANK_TIMES_RATINGS / statistics.ratings,
     )
     return padded(int(np.clip(wanted, *constants.RANKING_RANKS)))
