@@ -22,7 +22,6 @@ from trustrec_spark.job.training_rows import PAIR, TrainingData, with_event_tags
 from trustrec_spark.models.trust_svd import TrustSVD
 from trustrec_spark.preferences.pseudo import TIME_COLUMNS, held_out_pseudo_ratings, pseudo_ratings
 from trustrec_spark.preferences.values import seconds
-from trustrec_spark.trustsvd.training import Training
 
 ROW = [*PAIR, "rating"]
 
@@ -68,7 +67,9 @@ class Feedback:
     def pairs(self) -> DataFrame:
         return self._union(PAIR)
 
-    def packed(self, estimator: Any, training: Training) -> AbstractContextManager[PackedRatings]:
+    def packed(
+        self, estimator: Any, training: TrainingData
+    ) -> AbstractContextManager[PackedRatings]:
         """Loading has set strays aside and counted them, so packing must not judge again."""
         if isinstance(estimator, TrustSVD):
             estimator = copy(estimator)
