@@ -7,6 +7,8 @@ import numpy as np
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.collection import Blocks
 from trustrec_spark.data.clock import Clock
+from trustrec_spark.numerics.csr import CSR, entries_of
+from trustrec_spark.numerics.jit import kernel
 from trustrec_spark.numerics.partial_sums import Part
 
 # Half-lives, as shares of the log.
@@ -43,30 +45,46 @@ def _block_activity(block: Block, given: tuple[int, Clock]) -> tuple[dict[str, P
     items, clock = given
     history, scale = block.history, block.history.scale
     assert scale
-    is_positive = (history.values > scale.threshold).astype(np.float32)
-    lightness = np.repeat(np.maximum(history.lengths, 1).astype("f4") ** -0.5, history.lengths)
-    oldest, returns = np.zeros(items, np.int16), np.zeros_like(is_positive)
+    # Without times, as if each item's rows were spread evenly over time.
+    decays = np.array([[SHORT, LONG, MEDIUM]], np.float32) / np.float32(np.log(2))
+    ticks = firsts = np.zeros(len(history.items), np.int16)
     if clock and history.times is not None:
-        ticks = firsts = clock.ticks(history.times)
-        if history.earlier is not None:
-            firsts, returns = (
-                clock.ticks(history.first_times),
-                is_positive * (history.earlier.lengths > 0),
-            )
-        np.maximum.at(oldest, history.items, firsts)
-        short, medium, long = (is_positive * clock.decay(h)[ticks] for h in (SHORT, MEDIUM, LONG))
-        known = history.lengths > 0
-        arrivals = np.maximum.reduceat(firsts, history.matrix.starts[:-1][known])
-        stays = np.repeat(arrivals, history.lengths[known]) - ticks
-        first_visits = long * (stays < _FIRST_VISIT * len(clock.marks))
-    else:  # as if each item's rows were spread evenly over time
-        short, medium, long = (
-            is_positive * np.float32(h / np.log(2)) for h in (SHORT, MEDIUM, LONG)
-        )
-        first_visits = returns
-    surplus = np.clip(history.values, scale.floor, scale.cap) - np.float32(scale.mean)
-    weights = None, is_positive, short, long, medium * lightness, first_visits, returns, surplus
-    places = history.items.astype(np.intp)
-    sums = np.column_stack([np.bincount(places, each, items) for each in weights]).astype(float)
+        decays = np.column_stack([clock.decay(half_life) for half_life in (SHORT, LONG, MEDIUM)])
+        ticks = clock.ticks(history.times)
+        firsts = ticks if history.earlier is None else clock.ticks(history.first_times)
+    sums, oldest = np.zeros((items, len(Activity._fields) - 1)), np.zeros(items, np.int16)
+    meaning = np.array([scale.threshold, scale.floor, scale.cap, scale.mean])
+    _add_entries(history.matrix, ticks, firsts, decays, meaning, sums, oldest)
     rated = np.flatnonzero(sums[:, 0])
     return {"items": Part(items, rated, sums[rated])}, oldest
+
+
+@kernel
+def _add_entries(
+    history: CSR,
+    ticks: np.ndarray,
+    firsts: np.ndarray,
+    decays: np.ndarray,
+    meaning: np.ndarray,
+    sums: np.ndarray,
+    oldest: np.ndarray,
+) -> None:
+    """The columns of `sums` are the fields of `Activity`."""
+    threshold, floor, cap, mean = meaning
+    visit = _FIRST_VISIT * (len(decays) - 1)
+    for user in range(len(history.starts) - 1):
+        arrival, lightness = 0, (history.starts[user + 1] - history.starts[user]) ** -0.5
+        for at in entries_of(history, user):
+            arrival = max(arrival, firsts[at])
+        for at in entries_of(history, user):
+            item, tick, value = history.columns[at], ticks[at], history.values[at]
+            oldest[item] = max(oldest[item], firsts[at])
+            sums[item, 0] += 1
+            sums[item, 7] += min(max(value, floor), cap) - mean
+            if value > threshold:
+                sums[item, 1] += 1
+                sums[item, 2] += decays[tick, 0]
+                sums[item, 3] += decays[tick, 1]
+                sums[item, 4] += decays[tick, 2] * lightness
+                sums[item, 5] += decays[tick, 1] * (arrival - tick < visit)
+                sums[item, 6] += firsts[at] > tick

@@ -10,6 +10,7 @@ from trustrec_spark.numerics.jit import kernel
 from trustrec_spark.numerics.sampling import uniform
 
 _TIE_BREAK = 5e-4  # seconds: less than the gap between two timestamps in milliseconds
+_SHORT = 300
 _LONG_AGO = -1e11  # in place of an unknown time
 
 
@@ -29,6 +30,22 @@ def recency_of(history: Interactions, keys: np.ndarray) -> Recency:
 
 
 @kernel
+def _argsort(values: np.ndarray) -> np.ndarray:
+    """Counting the lesser values needs no branch, and beats sorting on a short history."""
+    if len(values) > _SHORT:
+        return np.argsort(values)
+    order = np.full(len(values), -1, np.int64)
+    for at in range(len(values)):
+        rank, value = 0, values[at]
+        for other in range(len(values)):
+            rank += values[other] < value
+        while order[rank] >= 0:  # taken by an equal value
+            rank += 1
+        order[rank] = at
+    return order
+
+
+@kernel
 def _fill(history: CSR, times: np.ndarray, keys: np.ndarray, into: Recency) -> None:
     for user in range(len(keys)):
         first, end = history.starts[user], history.starts[user + 1]
@@ -36,7 +53,7 @@ def _fill(history: CSR, times: np.ndarray, keys: np.ndarray, into: Recency) -> N
         for at in range(first, end):
             jitter = _TIE_BREAK * uniform(keys[user] ^ np.uint64(history.columns[at]))
             ages[at - first] = -max(times[at], _LONG_AGO) - jitter
-        order = np.argsort(ages)
+        order = _argsort(ages)
         for n in range(end - first):
             at = first + n
             into.order[at] = first + order[n]

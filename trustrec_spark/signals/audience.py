@@ -35,7 +35,7 @@ class Audience(Signal):
     vectors: np.ndarray
 
     name = "audience"
-    terms = (Term("audience", (0.3, 0.0), "similar", nominees=15, gain=8, optional=True),)
+    terms = (Term("audience", (0.3, 0.0), "similar", gain=8, optional=True),)
 
     @classmethod
     def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self | None:

@@ -13,7 +13,7 @@ from trustrec_spark.trustsvd.ranking import RankingFactors
 @dataclass
 class LatentFactors(Signal):
     name = "factors"
-    terms = (Term("factors", (2.0, 0.0), "similar", nominees=40, gain=15),)
+    terms = (Term("factors", (2.0, 0.0), "similar", nominees=30, gain=15),)
 
     @classmethod
     def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self:

@@ -23,7 +23,7 @@ from trustrec_spark.numerics.top_k import EMPTY, key_of, lists_of, replace_at
 _NEIGHBOURS = 20, 100  # for each item: the fewest and the most
 _EDGES = 1_500_000  # in a graph; that sets the number of neighbours between those bounds
 _WINDOW, _NEXT_WINDOW = 100, 8  # entries on either side
-_ANCHORS, _FEWEST_ANCHORS = 2_000_000, 50  # in all; but any item may keep this many
+_ANCHORS, _FEWEST_ANCHORS = 1_000_000, 40  # in all; but any item may keep this many
 _ANCHORS_PER_SHARD = 500_000
 _SHRINKAGE = 2  # added to an item's count, so that one shared user is no strong link
 _NEXT_HALF_LIFE, _NEXT_FLOOR = 0.2, 0.05  # old rows say less about what follows now

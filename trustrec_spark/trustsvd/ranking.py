@@ -113,7 +113,7 @@ class RankingFactors(Factors):
         return int(statistics.votes[self.items].sum())
 
     def fitted_entries(self, history: Interactions) -> tuple[Interactions, np.ndarray | None]:
-        if not len(history.items) or history.items.max() < self._unbroken:
+        if history.items.max(initial=-1) < self._unbroken:
             return history, None
         rows = places_among(history.items, self.items)
         has_row = rows >= 0
