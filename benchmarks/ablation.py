@@ -1,7 +1,8 @@
 """What each mechanism of the model is worth: python benchmarks/ablation.py [rating] [ranking]
 
-Each row switches one off, and gives the change of the mean over folds 1 to 4. Fold 0 stays unseen.
-The row for another seed shows the noise. No Spark is needed.
+Each row switches one off, and fits again. Only folds 1 to 4 and periods before the 85th percentile
+are used, so the reported test rows stay unseen. The row for another seed shows the noise.
+No Spark is needed.
 """
 
 import sys
@@ -14,68 +15,60 @@ import numpy as np
 import pandas as pd
 import protocol
 import pyarrow as pa
+import without_spark
 from harness import header, row
 
 from trustrec_spark import TrustSVD
-from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
-from trustrec_spark.blocks.in_memory import packed_in_memory
-from trustrec_spark.blocks.trustee_items import Delivery
-from trustrec_spark.numerics.item_index import index_of
-from trustrec_spark.numerics.top_n import top_n
 from trustrec_spark.signals import SIGNALS
-from trustrec_spark.signals.signal import Term
 from trustrec_spark.trustsvd import constants
 
-FOLDS = range(1, 5)
+RANKED = {
+    **{name: lambda name: protocol.periods(name, protocol.FOR_TUNING) for name in protocol.DATED},
+    "retail with repeats": lambda name: protocol.periods(name, protocol.FOR_TUNING),
+    "gowalla": lambda name: [protocol.published(name, tuning=True)],
+}
 
 
 def setting(name: str, value: float) -> AbstractContextManager:
     return patch.object(constants, name, value)
 
 
-def without_term(name: str) -> AbstractContextManager:
-    (signal,) = (each for each in SIGNALS if name in [term.name for term in each.terms])
-    off = Term(name, search=(0, 0), learned=(False, False))
-    return patch.object(signal, "terms", [off if t.name == name else t for t in signal.terms])
+def without(*names: str) -> AbstractContextManager:
+    """These terms, which belong to one signal, neither nominate nor score."""
+    (signal,) = (each for each in SIGNALS if names[0] in [term.name for term in each.terms])
+    scores = signal.scores
+    return patch.object(signal, "scores", lambda *a: None if a[1] in names else scores(*a))
 
 
 @cache
-def packed(name: str, fold: int, newcomers: bool) -> tuple[protocol.Split, PackedRatings, Block]:
-    split = protocol.split(name, fold, newcomers)
-    trust = None
-    if split.trust is not None:
-        trust = pa.table(split.trust.query("truster != trustee").assign(weight=1.0).to_dict("list"))
-    data = packed_in_memory(pa.table(split.train.to_dict("list")), trust)
-    (block,) = data.blocks.collect(lambda block, _: block, None, Delivery.SAMPLE)
-    return split, data, block.select(pa.array(np.unique(split.test.user)))
+def packed(name: str, rated: bool) -> list[tuple[protocol.Split, PackedRatings]]:
+    splits = [protocol.split(name, fold) for fold in range(1, 5)] if rated else RANKED[name](name)
+    return [(split, without_spark.packed(split)) for split in splits]
 
 
-def rmse(name: str, fold: int, **params: object) -> float:
-    split, data, users = packed(name, fold, False)
-    scorer = TrustSVD(objective="rating", **params).fitPacked(data)._predictor()
-    rows = np.searchsorted(users.user_ids, split.test.user)
-    predicted = scorer.predict(users, rows, data.catalog.places(pa.array(split.test.item)))
-    return protocol.rmse(split, split.test.assign(prediction=predicted))
+def rmse(name: str, **params: object) -> float:
+    errors = []
+    for split, data in packed(name, True):
+        scorer = TrustSVD(objective="rating", **params).fitPacked(data)._predictor()
+        users, items = without_spark.test_users(split, data), pa.array(split.test.item)
+        rows = pd.Index(users.user_ids).get_indexer(split.test.user)
+        predicted = scorer.predict(users, rows, data.catalog.places(items))
+        errors.append(protocol.rmse(split, split.test.assign(prediction=predicted)))
+    return float(np.mean(errors))
 
 
-def ndcg(name: str, fold: int, **params: object) -> float:
-    split, data, users = packed(name.removesuffix(" newcomers"), fold, "newcomers" in name)
-    scorer = TrustSVD(objective="ranking", **params).fitPacked(data)._ranker()
-    queries = scorer.queries(users)
-    index = index_of(scorer.item_vectors(), queries.vectors)
-    items = top_n(queries, index, protocol.K, users.history.matrix).items
-    lists = {
-        "user": np.repeat(users.user_ids, protocol.K),
-        "rank": np.tile(np.arange(protocol.K) + 1, len(users)),
-        "item": data.catalog.ids.take(items.ravel()),
-    }
-    return protocol.ndcg(split.test, pd.DataFrame(lists))
+def ndcg(name: str, **params: object) -> float:
+    estimator = TrustSVD(objective="ranking", **params)
+    return pd.concat(
+        protocol.ndcgs(split.test, without_spark.lists(split, estimator.fitPacked(data)), split.k)
+        for split, data in packed(name, False)
+    ).mean()
 
 
 def table(metric: Callable[..., float], names: list[str], changes: dict) -> None:
     def means(**params: object) -> np.ndarray:
-        return np.array([np.mean([metric(n, fold, **params) for fold in FOLDS]) for n in names])
+        return np.array([metric(name, **params) for name in names])
 
     header([metric.__name__.upper(), *names])
     default = means()
@@ -99,13 +92,21 @@ def main() -> None:
         }
         table(rmse, list(protocol.RATED), changes)
     if "ranking" in wanted:
-        terms = ("tilt", "popularity", "trust_factors", "friends")
-        changes = {f"No `{term}`": without_term(term) for term in terms} | {
-            "All trusted users count alike": patch.object(friends, "_GENEROSITY_POWER", 0.0),
-            "One penalty for all items": setting("POPULARITY_POWER", 0.0),
-            "No balancing of the penalties": setting("BALANCING_RATE", 0.0),
+        trends = "short_trend", "long_trend", "light_users", "first_visits", "loyalty", "novelty"
+        changes = {
+            "No trends or age": without(*trends),
+            "No factors": without("factors"),
+            "No audience": without("audience"),
+            "No `together`": without("together"),
+            "No `next`": without("next"),
+            "No content": without("tags", "new_items"),
+            "No trust": without("friends", "trust_factors"),
+            "No own history": without("had_lately", "had_often", "strength", "had_ever"),
+            "Default weights, not learned": patch(
+                "trustrec_spark.models.trust_svd.FEWEST_USERS", np.inf
+            ),
         }
-        table(ndcg, [*protocol.RANKED, *(f"{name} newcomers" for name in protocol.SOCIAL)], changes)
+        table(ndcg, [name for name in RANKED if name in wanted] or list(RANKED), changes)
 
 
 if __name__ == "__main__":

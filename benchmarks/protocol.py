@@ -47,10 +47,13 @@ def optional(name: str, table: str) -> pd.DataFrame | None:
     return pd.read_parquet(path) if path.exists() else None
 
 
-def log(name: str) -> pd.DataFrame:
+def events(name: str) -> pd.DataFrame:
     table = {"ciao": "ratings", "lastfm": "watchlist"}.get(name, "events")
-    rows = pd.read_parquet(folder(name) / f"{table}.parquet")
-    return rows.filter(["user", "item", "rating", "timestamp", "test"]).drop_duplicates()
+    return pd.read_parquet(folder(name) / f"{table}.parquet")
+
+
+def log(name: str) -> pd.DataFrame:
+    return events(name).filter(["user", "item", "rating", "timestamp", "test"]).drop_duplicates()
 
 
 def periods(name: str, cuts: tuple[int, ...] = REPORTED) -> list[Split]:

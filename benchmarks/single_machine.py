@@ -5,13 +5,9 @@ Everything gets one core. Surprise gets a fiftieth of the users, or it would tak
 
 import os
 
-from trustrec_spark.blocks.in_memory import packed_in_memory
-
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-import re
 
-import numba
 import numpy as np
 import pyarrow.compute as pc
 from harness import header, row, timed
@@ -20,10 +16,9 @@ from protocol import K
 from surprise import Dataset, Reader, SVDpp
 
 from trustrec_spark import TrustSVD
-from trustrec_spark.numerics.item_index import index_of
-from trustrec_spark.numerics.top_n import top_n
+from trustrec_spark.blocks.in_memory import packed_in_memory
+from trustrec_spark.numerics.item_index import Rules
 from trustrec_spark.tools.synthetic import Synthetic
-from trustrec_spark.trustsvd import user_solver
 
 
 def versus(work: str, ours: float, peer: str, theirs: float) -> None:
@@ -63,37 +58,14 @@ def main() -> None:
         timed(lambda: peer.fit(matrix, show_progress=False))[0],
     )
 
-    items = model._ranker().item_vectors()
-    solving, queries = timed(lambda: model._ranker().queries(block))
-    listing, _ = timed(
-        lambda: top_n(queries, index_of(items, queries.vectors[::200]), K, block.history.matrix)
-    )
+    search, users = model._ranker().search(Rules()), np.flatnonzero(block.history.lengths)
+    batches = [block.take(each) for each in np.array_split(users, len(users) // 8192)]
     versus(
         "Top-10 for all, seen removed",
-        solving + listing,
+        timed(lambda: [search(each, K, each.history.matrix) for each in batches])[0],
         "implicit",
         timed(lambda: peer.recommend(np.arange(len(block)), matrix, N=K))[0],
     )
-
-    square = np.ones((2000, 2000), np.float32)
-    peak = 2 * 2000**3 / min(timed(lambda: square @ square)[0] for _ in range(3)) / 1e9
-    full = 2 * 64 * len(block) * len(items) / listing / 1e9
-    print(
-        f"\nA full product in top-N's time is {full:.0f} GFLOP/s: "
-        f"{full / peak:.0%} of the {peak:.0f} that BLAS reaches."
-    )
-
-    fresh = numba.njit(
-        **{
-            name: value
-            for name, value in user_solver.sweep.targetoptions.items()
-            if name != "nopython"
-        }
-    )(user_solver.sweep.py_func)
-    fresh.compile(user_solver.sweep.signatures[0])  # cached code cannot be inspected
-    code = fresh.inspect_asm(fresh.signatures[0])
-    packed, single = (len(re.findall(rf"vfn?m(?:add|sub)\d+{kind}s", code)) for kind in "ps")
-    print(f"The training kernel has {packed} vector and {single} scalar fused multiply-adds (x86).")
 
 
 if __name__ == "__main__":
