@@ -64,10 +64,13 @@ class PackedRatings:
         return activity_of(self.blocks, len(self.catalog), self.statistics.clock)
 
     def recounted(self) -> "PackedRatings":
-        """With the votes that are left after a view has hidden rows."""
+        """With the votes and means that are left after a view has hidden rows."""
         votes, positives = (counts.astype(np.int64) for counts in self.activity[:2])
         degree = self.statistics.user_degree * votes.sum() / self.statistics.ratings
-        counts = replace(self.statistics, votes=votes, positives=positives, user_degree=degree)
+        means = self.statistics.scale.mean + self.activity.surplus / np.maximum(votes, 1)
+        counts = replace(
+            self.statistics, votes=votes, positives=positives, item_means=means, user_degree=degree
+        )
         data = replace(self, statistics=counts)
         vars(data)["activity"] = self.activity  # saves counting it again
         return data

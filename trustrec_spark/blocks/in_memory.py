@@ -16,21 +16,22 @@ from trustrec_spark.numerics.ids import array_of, places_of, sorted_distinct
 
 
 def packed_in_memory(
-    ratings: pa.Table, trust: pa.Table | None = None, items: pa.Table | None = None
+    ratings: pa.Table, trust: pa.Table | None = None, items: pa.Table | None = None, count: int = 1
 ) -> PackedRatings:
-    """One block, for `fitPacked` and the scorers; nothing that returns a DataFrame works on it.
+    """`count` blocks, for `fitPacked` and the scorers. Nothing that returns a DataFrame works.
 
     `ratings` has user, item, rating and maybe time; `trust` has truster, trustee and weight;
     `items` has item and any features, with `tags` as lists.
     """
     catalog = Catalog.of(array_of(ratings, "item"), items)
     records = [
-        *packing.rating_records(ratings, 1),
-        *(packing.trust_records(trust, 1) if trust else ()),
+        *packing.rating_records(ratings, count),
+        *(packing.trust_records(trust, count) if trust else ()),
     ]
-    spec = packing.BlockSpec(1, catalog.ids, array_of(ratings, "user")[:0])
+    spec = packing.BlockSpec(count, catalog.ids, array_of(ratings, "user")[:0])
     none = cast(Any, None)
-    blocks = DriverBlocks(spark=none, count=1, blocks=[packing.build_block(records, spec)])
+    built = [packing.build_block((r for r in records if r.block == n), spec) for n in range(count)]
+    blocks = DriverBlocks(spark=none, count=count, blocks=built)
     low, high = pc.min_max(ratings["rating"]).as_py().values()
     rated = places_of(catalog.ids, sorted_distinct(array_of(ratings, "item"))) >= 0
     found = counted(blocks, len(ratings), rated, (low, high), ValueRule())

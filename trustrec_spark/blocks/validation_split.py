@@ -62,7 +62,8 @@ class LatestPeriod(ValidationSplit):
 
     def hidden(self, block: Block) -> CSR:
         history = block.history
-        assert history.times is not None
+        if history.times is None:  # a block without rows
+            return history.matrix
         return history.where(history.times >= self.cut).positive()
 
     def visible_clock(self, clock: Clock) -> Clock:

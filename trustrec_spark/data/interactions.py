@@ -56,6 +56,8 @@ class Interactions:
             earlier, times = _earlier(times, is_latest, rows), latest
         means = np.add.reduceat(values * is_latest, firsts) / np.add.reduceat(is_latest, firsts)
         counts = rows if counts is None else np.add.reduceat(counts[order], firsts)
+        if earlier is not None:  # the row that held the count of all may have been replaced
+            counts = np.maximum(counts, earlier.lengths + 1)
         matrix = CSR(np.searchsorted(firsts, starts), items[firsts], means.astype(np.float32))
         return cls(matrix, times=times, counts=counts.astype(np.int32), earlier=earlier)
 
@@ -110,6 +112,8 @@ class Interactions:
 
     def before(self, time: float) -> "Interactions":
         """As they were just before that time, though a pair keeps its latest value."""
+        if not len(self.items):  # a block without rows has no times either
+            return self
         seen = self.where(self.first_times < time)
         if seen.earlier is None:
             return seen

@@ -22,10 +22,12 @@ class Recency(NamedTuple):
     later: np.ndarray  # in that order: how many later entries the user has
 
 
-def recency_of(history: Interactions, keys: np.ndarray) -> Recency:
+def recency_of(history: Interactions, keys: np.ndarray, timed: bool) -> Recency:
+    """Unless `timed`, all entries tie, as they do in a saved model, which then keeps no times."""
     size = len(history.items)
+    times = history.times if timed and history.times is not None else np.zeros(size)
     recency = Recency(*np.zeros((3, size), np.int32))
-    _fill(history.matrix, np.zeros(size) if history.times is None else history.times, keys, recency)
+    _fill(history.matrix, times, keys, recency)
     return recency
 
 

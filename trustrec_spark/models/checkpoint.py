@@ -31,6 +31,7 @@ class Checkpoint:
     factors: dict[str, Factors]  # by objective
     weights: Weights = field(default_factory=dict)  # the ranker's; empty if they were not learned
     blend: np.ndarray | None = None  # only from format 1, which has no ranker: see `Preference`
+    timed: bool = False  # whether the data of the weights had times
 
     def moved_to(self, data: PackedRatings, trustee_ids: pa.Array) -> "Checkpoint":
         """With rows for the data's items and those trustees; new ones start from the prior."""
@@ -78,7 +79,7 @@ class Checkpoint:
             files["ranking.blend"] = as_npy(self.blend)
         weights = {name: table.tolist() for name, table in self.weights.items()}
         files["settings"] = json.dumps(
-            {"format": FORMAT, "objectives": settings, "weights": weights}
+            {"format": FORMAT, "objectives": settings, "weights": weights, "timed": self.timed}
         ).encode()
         return files_frame(spark, files)
 
@@ -111,7 +112,7 @@ class Checkpoint:
         blend = from_npy(files["ranking.blend"]).astype("f4") if "ranking.blend" in files else None
         if blend is not None and not blend.size:  # there were too few users to learn it
             blend = PLAIN_BLEND
-        return cls(item_ids, trustee_ids, factors, weights, blend)
+        return cls(item_ids, trustee_ids, factors, weights, blend, settings.get("timed", False))
 
 
 def _scale_of(low: float, high: float, mean: float, deviation: float, **rest: Any) -> Scale:

@@ -34,7 +34,8 @@ def training_rows(
     items: DataFrame | None = None,
     like: PackedRatings | None = None,
 ) -> TrainingRows:
-    """With `like`, ids take the types of that data, and values its kind and its range."""
+    """With `like`, ids take the types of that data, and values its kind and its range, and the
+    column of times may be missing."""
     user, item, rating = (params.setting(name) for name in ("userCol", "itemCol", "ratingCol"))
     user_type, item_type = type_of(ratings, user, "ratings"), type_of(ratings, item, "ratings")
     if like:
@@ -58,7 +59,7 @@ def training_rows(
         as_id(ratings, user, "ratings", user_type).alias("user"),
         as_id(ratings, item, "ratings", item_type).alias("item"),
         (_number(ratings, rating, "ratings") if rating else F.lit(1.0)).alias("rating"),
-        *_time(params, ratings),
+        *_time(params, ratings, is_optional=like is not None),
         *([F.col(COUNT_COLUMN).alias("count")] if COUNT_COLUMN in ratings.columns else []),
     )
     rule = ValueRule()
@@ -92,6 +93,8 @@ def merged_rows(data: PackedRatings, added: TrainingRows) -> TrainingRows:
     if clock:  # a new row without a time is the latest
         time = F.col("time") if "time" in new.columns else F.lit(None)
         new = new.withColumn("time", F.coalesce(time, F.lit(float(clock.marks[-1]) + 1)))
+    elif "time" not in new.columns:  # or one time that all old rows share would make them later
+        old = old._replace(ratings=old.ratings.drop("time"))
     later = real_ratings(new, added.rule).toDF(*(f"new_{name}" for name in new.columns))
     is_replaced = (F.col("user") == F.col("new_user")) & (F.col("item") == F.col("new_item"))
     if clock:  # earlier rows stay: their value loses anyway, and they show a repeat
@@ -111,11 +114,11 @@ def merged_rows(data: PackedRatings, added: TrainingRows) -> TrainingRows:
     )
 
 
-def _time(params: RecommenderParams, ratings: DataFrame) -> list[Column]:
+def _time(params: RecommenderParams, ratings: DataFrame, is_optional: bool) -> list[Column]:
     """Unless the caller has named it, a column that cannot hold times is not ours to judge."""
     name = params.setting("timestampCol")
     is_named = name != "timestamp"
-    if not name or not (is_named or has_column(ratings, name)):
+    if not name or not (has_column(ratings, name) or (is_named and not is_optional)):
         return []
     kind = type_of(ratings, name, "ratings")
     if isinstance(kind, NumericType | StringType | DateType | TimestampType | TimestampNTZType):

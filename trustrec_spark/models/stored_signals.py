@@ -1,4 +1,7 @@
-"""The fitted signals of a saved model: a .npy file for each field."""
+"""The fitted signals of a saved model: a .npy file for each field.
+
+The weights in force are stored too, since those that were not learned are defaults, which change.
+"""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -9,14 +12,15 @@ import numpy as np
 from trustrec_spark.models.arrays import as_npy, from_npy
 from trustrec_spark.numerics.csr import CSR
 from trustrec_spark.ranking.ranker import ItemPriors, Ranker
+from trustrec_spark.ranking.weights import Weights, with_defaults
 from trustrec_spark.signals import SIGNALS
 from trustrec_spark.signals.signal import Signal
 
-State = tuple[ItemPriors, list[Signal]]
+State = tuple[Weights, ItemPriors, list[Signal]]
 
 
 def signal_files(ranker: Ranker) -> dict[str, bytes]:
-    files = {}
+    files = {f"weights.{term.name}": as_npy(ranker.weights[term.name]) for term in ranker.terms}
     for owner, part in [("priors", ranker.priors), *((each.name, each) for each in ranker.signals)]:
         files[owner] = b"fitted"  # some signals have no fields
         for name in (field.name for field in fields(part)):  # type: ignore[arg-type]
@@ -39,4 +43,5 @@ def signals_from(files: Mapping[str, bytes]) -> State:
         return kind(*(value(f"{owner}.{field.name}") for field in fields(kind)))
 
     signals = [built(kind.name, kind) for kind in SIGNALS if kind.name in files]
-    return built("priors", ItemPriors), signals
+    weights = {term.name: value(f"weights.{term.name}") for s in signals for term in s.terms}
+    return with_defaults(weights), built("priors", ItemPriors), signals

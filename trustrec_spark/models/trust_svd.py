@@ -75,7 +75,8 @@ class TrustSVD(TrustSVDParams, Recommender):
         if any(each.factors.name == "ranking" and not each.warm for each in starts):
             weights = self._learn_weights(data, training, settings) if can_learn else {}
         factors, rounds = training.finish()
-        checkpoint = Checkpoint(data.catalog.ids, data.trustee_ids, factors, weights)
+        timed = bool(data.statistics.clock)
+        checkpoint = Checkpoint(data.catalog.ids, data.trustee_ids, factors, weights, timed=timed)
         return self.handed_to(TrustSVDModel(data, checkpoint, rounds))
 
     def _learn_weights(
@@ -97,10 +98,10 @@ class TrustSVD(TrustSVDParams, Recommender):
         return ["ranking"] if data.interactions_only else ["rating", "ranking"]
 
     def _earlier_weights(self, data: PackedRatings) -> Weights:
-        """Those of the warm start, unless trust or a signal has come since they were learned."""
+        """Those of the warm start, unless trust or a signal has come, or times came or went."""
         assert self.warmStart
         gained_trust = data.statistics.edges and not len(self.warmStart.trustee_ids)
         names = {term.name for signal in SIGNALS for term in signal.terms}
-        return (
-            {} if gained_trust or names != self.warmStart.weights.keys() else self.warmStart.weights
-        )
+        same_times = self.warmStart.timed == bool(data.statistics.clock)
+        still_fit = same_times and not gained_trust and names == self.warmStart.weights.keys()
+        return self.warmStart.weights if still_fit else {}

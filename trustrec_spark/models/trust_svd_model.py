@@ -26,7 +26,6 @@ from trustrec_spark.ranking.preference import PLAIN_BLEND, Preference
 from trustrec_spark.ranking.ranker import Ranker
 from trustrec_spark.ranking.rating_scorer import RatingScorer
 from trustrec_spark.ranking.scorer import Lister, Scorer
-from trustrec_spark.ranking.weights import with_defaults
 from trustrec_spark.signals.content import Content
 from trustrec_spark.trustsvd.ranking import RankingFactors
 from trustrec_spark.trustsvd.rating import BIASES, RatingFactors
@@ -57,9 +56,7 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
         factors, trustee_ids = self._ranking_factors, checkpoint.trustee_ids
         if factors and checkpoint.blend is None:
             if signals:
-                self._learned = Ranker(
-                    factors, trustee_ids, with_defaults(checkpoint.weights), *signals
-                )
+                self._learned = Ranker(factors, trustee_ids, *signals)
             else:
                 self._learned = Ranker.fit(data, factors, checkpoint.weights, trustee_ids)
 
@@ -158,7 +155,7 @@ class TrustSVDModel(TrustSVDParams, RecommenderModel):
         signals, before = None, self._data
         same = len(data.catalog) == len(before.catalog) and data.item_type == before.item_type
         if self._learned and same and bool(data.statistics.clock) == bool(before.statistics.clock):
-            signals = self._learned.priors, self._learned.signals
+            signals = self._learned.weights, self._learned.priors, self._learned.signals
         checkpoint = self.checkpoint.serving(data)
         return TrustSVDModel(data, checkpoint, self._rounds, signals, **self.given())
 

@@ -16,7 +16,7 @@ from trustrec_spark.numerics.csr import CSR
 from trustrec_spark.numerics.partial_sums import Part, whole
 from trustrec_spark.numerics.sampling import draws
 from trustrec_spark.numerics.top_k import Lists
-from trustrec_spark.ranking.ranker import Batch, Ranker
+from trustrec_spark.ranking.ranker import Batch, Ranker, entries_in
 from trustrec_spark.ranking.scorer import Scorer
 from trustrec_spark.ranking.weights import WITH_HISTORY
 from trustrec_spark.signals.signal import Term
@@ -48,9 +48,10 @@ def scorer_causes(scorer: Scorer, block: Block, lists: Lists, into: Contribution
         sources.row_sums(parts)
         for sources, parts in zip((block.history.matrix, block.trust), into, strict=True)
     )
-    largest = np.argmax([np.maximum(lists.scores - own - trusted, 0), own, trusted], axis=0)
+    rest = lists.scores - scorer.baseline - own - trusted
+    largest = np.argmax([np.maximum(rest, 0), own, trusted], axis=0)
     reasons = np.array([scorer.common_reason, "similar", "friends"])[largest]
-    return Causes(reasons, np.full(largest.shape, True), lists.scores)
+    return Causes(reasons, ~np.isin(reasons, ["popular", "trending"]), lists.scores)
 
 
 def ranker_causes(
@@ -71,6 +72,10 @@ def ranker_causes(
 
     common = np.zeros(table.shape)
     personal: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(listed.shape))
+    # Where a listed item is in the user's history, what that entry gives it counts as a repeat.
+    entries = entries_in(batch.users.block.history.matrix, pairs).reshape(table.shape)[:, :n]
+    seen = np.nonzero(entries >= 0)
+    itself = entries[seen], seen[1]
     for term, scores in batch.terms:
         raw = scores.at(pairs)
         parts = part_of(term, raw)
@@ -79,11 +84,17 @@ def ranker_causes(
             continue
         usual = np.zeros_like(parts)
         if term.name in typical:
-            usual = part_of(term, np.minimum(typical[term.name][pairs.columns], raw))
+            # A mean below zero would turn a score of zero into a personal reason.
+            mean = np.maximum(typical[term.name][pairs.columns], 0)
+            usual = part_of(term, np.minimum(mean, raw))
         common += usual
-        personal[term.reason] += (parts - usual)[:, :n]
+        lift, before = (parts - usual)[:, :n], into.items[itself]
         slopes = np.divide(parts.ravel(), raw, out=np.zeros_like(raw), where=raw != 0)
         scores.explain(listed, np.ascontiguousarray(slopes.reshape(table.shape)[:, :n]), into)
+        own = np.clip(into.items[itself] - before, 0, np.maximum(lift[seen], 0))
+        lift[seen] -= own
+        personal[term.reason] += lift
+        personal["repeat"][seen] += own
     lead = np.maximum(common[:, :n] - common[:, n:].mean(axis=1, keepdims=True), 0)
     lifts = np.maximum([np.zeros(listed.shape), *personal.values()], 0)
     is_personal = lifts.sum(axis=0) > lead

@@ -9,8 +9,9 @@ import pyarrow as pa
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.data.clock import Clock
+from trustrec_spark.data.scale import RATINGS
 from trustrec_spark.numerics.candidates import best_candidates, union_of
-from trustrec_spark.numerics.csr import CSR
+from trustrec_spark.numerics.csr import CSR, position_in
 from trustrec_spark.numerics.item_index import Rules
 from trustrec_spark.numerics.jit import kernel
 from trustrec_spark.numerics.scores import Queries
@@ -136,6 +137,8 @@ class Ranker(Lister):
 
     def scored(self, batch: Batch, candidates: CSR) -> CSR:
         totals = -np.float32(_DISLIKE) * np.square(1 - self.priors.liking)[candidates.columns]
+        if batch.segment == REPEATING:
+            totals -= np.float32(_DISLIKE) * _own_dislikes(batch.users, candidates)
         rarity = self.priors.rarity[candidates.columns]
         for term, scores in batch.terms:
             self.add_weighted(batch, term, scores.at(candidates), candidates, rarity, totals)
@@ -159,6 +162,29 @@ def segment_of(block: Block, keep_seen: bool) -> int:
     if not len(block.history.items):
         return NEWCOMER
     return REPEATING if keep_seen else WITH_HISTORY
+
+
+def _own_dislikes(users: Users, candidates: CSR) -> np.ndarray:
+    """From 0 to 1 for each candidate. A count or a click of zero is no verdict on an item."""
+    history = users.block.history
+    assert history.scale
+    dislikes = np.square(1 - users.liking) * (
+        (history.scale.kind == RATINGS) | (history.values < 0)
+    )
+    if not dislikes.any():
+        return np.zeros(len(candidates.columns), np.float32)
+    entries = entries_in(history.matrix, candidates)
+    return dislikes[entries] * (entries >= 0)
+
+
+@kernel
+def entries_in(history: CSR, candidates: CSR) -> np.ndarray:
+    """For each candidate, its entry in the user's history, or -1."""
+    entries = np.empty(len(candidates.columns), np.int64)
+    for user in range(len(candidates.starts) - 1):
+        for at in range(candidates.starts[user], candidates.starts[user + 1]):
+            entries[at] = position_in(history, user, candidates.columns[at])
+    return entries
 
 
 @kernel

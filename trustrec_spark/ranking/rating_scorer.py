@@ -21,6 +21,10 @@ class RatingScorer(Scorer):
     uses_trust = True
     common_reason = "well_rated"
 
+    @property
+    def baseline(self) -> float:
+        return self.factors.scale.mean
+
     @cached_property
     def _items(self) -> np.ndarray:
         return self.factors.in_rating_units()

@@ -34,6 +34,11 @@ class Scorer(Lister):
 
     common_reason = "popular"  # where an item's own constants give most of its score
 
+    @property
+    def baseline(self) -> float:
+        """The part of every score that is the same for all items, and so decides nothing."""
+        return 0.0
+
     @abstractmethod
     def predict(self, block: Block, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """A rating for each pair. `users` are rows of the block; an unknown item is -1."""

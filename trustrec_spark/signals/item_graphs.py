@@ -80,7 +80,7 @@ def _send(block: Block, plan: _Plan) -> Iterator[_Windows]:
     assert history.scale
     if not (is_liked := history.scale.liking(history.values) > 0.5).all():
         history = history.where(is_liked)
-    recency = recency_of(history, block.keys)
+    recency = recency_of(history, block.keys, bool(plan.clock))
     ordered = history.matrix._replace(columns=history.items[recency.order])
     anchors, users = _anchors(ordered, block.keys, plan.sampled)
     starts, ends = ordered.starts[users], ordered.starts[users + 1]

@@ -19,6 +19,7 @@ _HALF_LIVES = {"had_lately": 0.05, "had_often": 0.3}  # as shares of the log
 @dataclass
 class Repeats(Signal):
     items: int
+    has_counts: bool  # in any block: one without a repeated pair must score like the others
 
     name = "repeats"
     terms = (
@@ -30,7 +31,7 @@ class Repeats(Signal):
 
     @classmethod
     def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self:
-        return cls(len(data.catalog))
+        return cls(len(data.catalog), data.statistics.has_counts)
 
     def scores(self, term: str, users: Users) -> Scores | None:
         if not users.keep_seen:
@@ -40,12 +41,12 @@ class Repeats(Signal):
             weights = weights * _decayed_times(users, _HALF_LIVES[term])
         elif term == "strength":
             assert history.scale
-            if history.counts is not None:
-                weights = weights * history.counts
-            elif history.scale.kind == COUNTS and history.scale.mean > 0:
+            if not self.has_counts and history.scale.kind == COUNTS and history.scale.mean > 0:
                 weights = (
                     weights * np.minimum(history.values, history.scale.cap) / history.scale.mean
                 )
+            elif history.counts is not None:
+                weights = weights * history.counts
         itself = CSR(
             np.arange(self.items + 1),
             np.arange(self.items, dtype=np.int32),
@@ -58,7 +59,7 @@ class Repeats(Signal):
 def _decayed_times(users: Users, half_life: float) -> np.ndarray | float:
     """For each entry, its distinct times, each counted with the weight of its age."""
     history, clock = users.block.history, users.clock
-    if history.times is None:
+    if not clock or history.times is None:
         return 1.0
     decay = clock.decay(half_life)
     counts = decay[clock.ticks(history.times)]

@@ -13,6 +13,7 @@ from trustrec_spark.signals.users import Users
 from trustrec_spark.trustsvd.ranking import RankingFactors
 
 _PRIOR_VOTES = 5  # an item's mean value is pulled towards the mean of all by so many
+_ABSURD = 1e12  # no mean rating is so large
 
 
 @dataclass
@@ -55,7 +56,10 @@ def _quality(data: PackedRatings) -> np.ndarray:
     seen, features = data.activity, data.catalog.features
     own = seen.surplus / (seen.votes + _PRIOR_VOTES) / (data.statistics.scale.deviation or 1)
     means, votes = (_numbers(features, name) for name in ("mean_rating", "votes"))
-    is_given = np.isfinite(means)
+    is_given = np.abs(means) < _ABSURD
+    if is_given.any():  # so that a stray, such as 999 for "unknown", does not flatten the others
+        low, high = np.quantile(means[is_given], [0.01, 0.99], method="nearest")
+        means = np.clip(means, 2 * low - high, 2 * high - low)
     if is_given.any() and (deviation := means[is_given].std()):
         trust = np.where(votes >= 0, 1 - _PRIOR_VOTES / (np.abs(votes) + _PRIOR_VOTES), 1)
         own = np.where(is_given, trust * (means - means[is_given].mean()) / deviation / 2, own)

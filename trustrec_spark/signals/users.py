@@ -56,7 +56,7 @@ class Users:
 
     @cached_property
     def _recency(self) -> Recency:
-        return recency_of(self.block.history, self.block.keys)
+        return recency_of(self.block.history, self.block.keys, bool(self.clock))
 
     def _weighted(self, halvings: np.ndarray, most: int) -> CSR:
         history = self.block.history.matrix
