@@ -6,8 +6,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pandas.testing import assert_frame_equal
 from pyspark.sql import functions as F
 
+from tests.memory import lists_of
 from trustrec_spark import TrustSVD, TrustSVDModel, WeightedRating, WeightedRatingModel
 from trustrec_spark.errors import InputError
 
@@ -44,13 +46,24 @@ def test_an_estimator_keeps_its_params_and_trust(frame, tmp_path):
 
 @pytest.mark.parametrize("name", ["format-1", "format-2"])
 def test_a_stored_model_still_opens(spark, name):
-    """Never rewrite these folders: a later format adds one of its own."""
+    """Never rewrite the folder of a released format. make_stored.py writes that of the next."""
     expected = json.loads((STORED / f"{name}.json").read_text())
     found = sorted(TrustSVDModel.load(str(STORED / name)).lists(2).collect())
     assert [list(row[:3]) for row in found] == [row[:3] for row in expected]
     assert [x for row in found for x in row[3:5]] == pytest.approx(
         [x for row in expected for x in row[3:5]], abs=1e-4
     )
+
+
+def test_a_model_of_format_1_is_saved_again_and_starts_a_fit(spark, tmp_path):
+    old = TrustSVDModel.load(str(STORED / "format-1"))
+    old.save(tmp_path)
+    lists = lists_of(old, 2)
+    assert_frame_equal(lists_of(TrustSVDModel.load(tmp_path), 2), lists)
+    assert not lists.reason_items[lists.reason == "popular"].map(len).any()
+    assert_frame_equal(lists_of(TrustSVD(warmStart=old, maxIter=0).fitPacked(old._data), 2), lists)
+    new = TrustSVD(warmStart=old, maxIter=2).fitPacked(old._data)
+    assert new.checkpoint.blend is None and len(lists_of(new, 2)) == len(lists)
 
 
 def stored_users(path):

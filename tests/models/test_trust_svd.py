@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,10 +7,11 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
-from trustrec_spark import TrustSVD
+from trustrec_spark import TrustSVD, TrustSVDModel
 from trustrec_spark.blocks import collection, placement
 from trustrec_spark.distributed import aggregation, platform, transport
 from trustrec_spark.errors import ConfigError, InputError
+from trustrec_spark.ranking.preference import PLAIN_BLEND
 from trustrec_spark.trustsvd import constants, starts
 
 EDGES = "truster long, trustee long"
@@ -200,19 +203,18 @@ def test_interactions_need_no_ratings(frames):
     assert rows[rows.user % 4 == rows["item"] % 4].prediction.mean() > rows.prediction.mean()
 
 
-def test_factors_give_the_scores_of_lists_and_audiences(data, clubs, frame):
-    model = TrustSVD().fitPacked(data.without_trust())
+def test_factors_give_the_predictions_and_the_scores_of_audiences(data, clubs, frame):
+    model = TrustSVD(objective="ranking").fitPacked(data.without_trust())
     users, items = (
         pd.DataFrame(dict(factors.collect())).sort_index(axis=1)
         for factors in (model.userFactors, model.itemFactors)
     )
     scores = users.T @ items
+    rows = model.transform(frame(clubs[1].query("user >= 20"))).toPandas()
+    products = scores.stack()[list(zip(rows.user, rows["item"], strict=True))]
+    np.testing.assert_allclose(rows.prediction, 1 + 4 * products.clip(0, 1), atol=1e-5)
     for user, item in clubs[0][["user", "item"]].to_numpy():
         scores.loc[user, item] = -np.inf
-    for user, entries in model.recommendForAllUsers(3).where("user >= 20").collect():
-        assert [score for _, score in entries] == pytest.approx(
-            scores.loc[user].nlargest(3).tolist(), abs=1e-5
-        )
     audiences = dict(
         model.recommendForItemSubset(frame([(5,), (5,), (777,)], "item long"), 4).collect()
     )
@@ -220,8 +222,9 @@ def test_factors_give_the_scores_of_lists_and_audiences(data, clubs, frame):
     assert audiences[777] == []
 
 
-def test_audiences_agree_with_lists_where_trust_counts(model):
-    scores = model.lists(80).toPandas().sort_values(["score", "user"], ascending=[False, True])
+def test_audiences_agree_with_the_lists_of_the_factors_where_trust_counts(model, data):
+    plain = TrustSVDModel(data, replace(model.checkpoint, blend=PLAIN_BLEND), [])
+    scores = plain.lists(80).toPandas().sort_values(["score", "user"], ascending=[False, True])
     audiences = dict(model.recommendForAllItems(3).collect())
     assert len(audiences) == 80
     for item, best in scores.groupby("item").head(3).groupby("item"):

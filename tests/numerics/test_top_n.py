@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_matrix
 
 from trustrec_spark.numerics.csr import empty_csr, from_scipy
-from trustrec_spark.numerics.item_index import index_of
+from trustrec_spark.numerics.item_index import Rules, index_of
 from trustrec_spark.numerics.scores import Queries, SparseScores
 from trustrec_spark.numerics.simd import pad_columns
 from trustrec_spark.numerics.top_n import top_n
@@ -42,7 +42,7 @@ def test_lists_equal_brute_force(seed, users, items, n, cap, with_sparse):
     targets = rng.integers(1, 9, (6, items)) * (rng.random((6, items)) < 0.1)
     scale = rng.choice([0, 0.5, 1], items).astype(np.float32)
     padded = pad_columns(queries)
-    index = index_of(pad_columns(vectors), padded, allowed, categories if cap else None, cap)
+    index = index_of(pad_columns(vectors), padded, Rules(allowed, categories if cap else None, cap))
     sparse = SparseScores(from_scipy(csr_matrix(links)), from_scipy(csr_matrix(targets)))
 
     lists = top_n(Queries(padded, sparse, scale), index, n, from_scipy(csr_matrix(seen)))

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trustrec_spark.numerics.csr import CSR
-from trustrec_spark.numerics.scores import SparseScores
-from trustrec_spark.signals.scores import Scores
+from trustrec_spark.signals.scores import LinkedScores
 from trustrec_spark.signals.signal import Signal, Term
 
 
@@ -16,8 +15,8 @@ class Sequel(Signal):
 
     graph: CSR
 
-    terms = (Term("sequel", search=(0.5, 0.0)),)
-    uses_times = True
+    name = "sequel"
+    terms = (Term("sequel", (8.0, 0.0), "similar", nominees=5),)
 
     @classmethod
     def fit(cls, data, factors):
@@ -25,6 +24,5 @@ class Sequel(Signal):
         ones = np.ones(len(sequels), np.float32)
         return cls(CSR(np.arange(len(sequels) + 1), sequels, ones).where(sequels >= 0))
 
-    def scores(self, users):
-        links = users.history.matrix._replace(values=users.history.times / 100)
-        return {"sequel": Scores(via_items=SparseScores(links, self.graph))}
+    def scores(self, term, users):
+        return LinkedScores(users.latest, self.graph, len(self.graph.lengths))

@@ -33,7 +33,7 @@ def test_a_signal_is_weighed_listed_explained_and_saved(spark, added, tmp_path, 
         ratingCol="", rank=2, maxIter=3, items=items, trust=trust, numUserBlocks=blocks
     )
     model = estimator.fit(events)
-    assert model.summary.settings["ranking"]["blend"]["sequel"][0] > 0
+    assert model.summary.settings["ranking"]["weights"]["sequel"][0] > Sequel.terms[0].default[0]
 
     model.save(str(tmp_path / "model"))
     for each in (model, TrustSVDModel.load(str(tmp_path / "model"))):

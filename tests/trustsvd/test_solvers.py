@@ -95,7 +95,7 @@ def random_factors(packed, objective, penalty):
         values = rng.normal(0, 0.5, (len(table), len(columns)))
         table[:, columns] = 0.01 + values**2 / 5 if name == "q_variance" else values
         factors = replace(factors, **{name: table})
-    return factors._rotated() if objective == "ranking" else factors
+    return factors.rotated() if objective == "ranking" else factors
 
 
 def totals_of(packed, factors):
