@@ -68,9 +68,10 @@ def row_products(queries: CSR, rows: CSR, candidates: CSR, width: int) -> np.nda
         for at in range(queries.starts[query], queries.starts[query + 1]):
             dense[queries.columns[at]] = queries.values[at]
         for pair in range(candidates.starts[query], candidates.starts[query + 1]):
-            item = candidates.columns[pair]
-            for at in entries_of(rows, item):
-                scores[pair] += dense[np.uint32(rows.columns[at])] * rows.values[at]
+            total = np.float32(0)
+            for at in entries_of(rows, candidates.columns[pair]):
+                total += dense[np.uint32(rows.columns[at])] * rows.values[at]
+            scores[pair] = total
         for at in range(queries.starts[query], queries.starts[query + 1]):
             dense[queries.columns[at]] = 0
     return scores

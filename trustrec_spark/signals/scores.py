@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trustrec_spark.numerics.candidates import best_sparse, sparse_scores_at
-from trustrec_spark.numerics.csr import CSR, position_in
+from trustrec_spark.numerics.candidates import best_sparse, row_products, sparse_scores_at
+from trustrec_spark.numerics.csr import CSR, from_scipy, position_in
 from trustrec_spark.numerics.ids import places_among
 from trustrec_spark.numerics.item_index import index_of, norms_of
 from trustrec_spark.numerics.jit import kernel
@@ -131,6 +131,29 @@ class LinkedScores(Scores):
         add_linked_parts(
             self._sparse, listed, slopes, into.trustees if self.via_trust else into.items
         )
+
+
+@dataclass
+class BacklinkScores(Scores):
+    """`links @ rows.T`: each item's own row, summed over the user's items. It nominates nothing."""
+
+    links: CSR  # as in `LinkedScores`
+    rows: CSR  # items × items
+
+    def at(self, candidates: CSR) -> np.ndarray:
+        return row_products(self.links, self.rows, candidates, len(self.rows.lengths))
+
+    def summed(self, items: int) -> np.ndarray:
+        return self._forward.summed(items)
+
+    def explain(self, listed: np.ndarray, slopes: np.ndarray, into: Contributions) -> None:
+        self._forward.explain(listed, slopes, into)
+
+    @property
+    def _forward(self) -> LinkedScores:
+        """The same scores. They are slower that way round, since a row may be of any length."""
+        items = len(self.rows.lengths)
+        return LinkedScores(self.links, from_scipy(self.rows.to_scipy(items).T), items)
 
 
 @kernel
