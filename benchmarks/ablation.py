@@ -97,11 +97,13 @@ def main() -> None:
             "No trends or age": without(*trends),
             "No factors": without("factors"),
             "No audience": without("audience"),
-            "No `together`": without("together"),
+            "No `together` or `backlinks`": without("together", "backlinks"),
             "No `next`": without("next"),
             "No content": without("tags", "new_items"),
             "No trust": without("friends", "trust_factors"),
-            "No own history": without("had_lately", "had_often", "strength", "had_ever"),
+            "No own history": without(
+                "had_lately", "had_often", "strength", "others_return", "had_ever"
+            ),
             "Default weights, not learned": patch(
                 "trustrec_spark.models.trust_svd.FEWEST_USERS", np.inf
             ),

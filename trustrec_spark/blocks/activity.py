@@ -30,6 +30,11 @@ class Activity(NamedTuple):
     ages: np.ndarray  # of the item's first row; 0 without one, and without times
 
     @property
+    def loyalty(self) -> np.ndarray:
+        """The share of the item's users who came back for it, pulled towards an eighth."""
+        return (self.returns + 1) / (self.positives + 8)
+
+    @property
     def trend(self) -> np.ndarray:
         """Mostly the latest rows, with the older ones to break ties."""
         return self.short + self.long / 10 + self.positives / 300

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.sparse import identity
 
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.data.scale import COUNTS
-from trustrec_spark.numerics.csr import CSR
+from trustrec_spark.numerics.csr import from_scipy
 from trustrec_spark.signals.scores import LinkedScores, Scores
 from trustrec_spark.signals.signal import Signal, Term
 from trustrec_spark.signals.users import Users
@@ -18,20 +19,21 @@ _HALF_LIVES = {"had_lately": 0.05, "had_often": 0.3}  # as shares of the log
 
 @dataclass
 class Repeats(Signal):
-    items: int
+    loyalty: np.ndarray  # of each item; zeros where no one came back for any
     has_counts: bool  # in any block: one without a repeated pair must score like the others
 
     name = "repeats"
     terms = (
         Term("had_lately", (0.1, 0.0), "repeat", gain=3),
-        Term("had_often", (0.5, 0.0), "repeat", nominees=50, gain=3),
+        Term("had_often", (0.5, 0.0), "repeat", nominees=100, gain=3),
         Term("strength", (0.3, 0.0), "repeat", gain=3),
+        Term("others_return", (0.2, 0.0), "repeat", gain=10),
         Term("had_ever", (0.2, 0.0), "repeat"),
     )
 
     @classmethod
     def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self:
-        return cls(len(data.catalog), data.statistics.has_counts)
+        return cls(data.activity.loyalty * data.activity.returns.any(), data.statistics.has_counts)
 
     def scores(self, term: str, users: Users) -> Scores | None:
         if not users.keep_seen:
@@ -39,6 +41,8 @@ class Repeats(Signal):
         history, weights = users.block.history, users.liking
         if term in _HALF_LIVES:
             weights = weights * _decayed_times(users, _HALF_LIVES[term])
+        elif term == "others_return":
+            weights = weights * self.loyalty[history.items]
         elif term == "strength":
             assert history.scale
             if not self.has_counts and history.scale.kind == COUNTS and history.scale.mean > 0:
@@ -47,13 +51,9 @@ class Repeats(Signal):
                 )
             elif history.counts is not None:
                 weights = weights * history.counts
-        itself = CSR(
-            np.arange(self.items + 1),
-            np.arange(self.items, dtype=np.int32),
-            np.ones(self.items, "f4"),
-        )
+        items = len(self.loyalty)
         links = history.matrix._replace(values=weights.astype(np.float32))
-        return LinkedScores(links, itself, self.items)
+        return LinkedScores(links, from_scipy(identity(items)), items)
 
 
 def _decayed_times(users: Users, half_life: float) -> np.ndarray | float:

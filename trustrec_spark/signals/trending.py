@@ -41,7 +41,7 @@ class Trending(Signal):
             np.log1p(3 * seen.long),
             np.log1p(20 * seen.light),
             np.log1p(3 * seen.first_visits),
-            np.log((seen.returns + 1) / (seen.positives + 8)) * seen.returns.any(),
+            np.log(seen.loyalty) * seen.returns.any(),
             -np.log(seen.ages + 0.01) * bool(data.statistics.clock),
             _quality(data),
         ]
