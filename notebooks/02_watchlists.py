@@ -43,10 +43,11 @@ plt.show()
 
 # COMMAND ----------
 
+options = {"objective": "ranking", "ratingKind": "counts"}  # a low pseudo-rating is no dislike
 estimators = {
     "Most popular": MostPopular(),
-    "Without trust": TrustSVD(objective="ranking"),
-    "With trust": TrustSVD(objective="ranking", trust=follows),
+    "Without trust": TrustSVD(**options),
+    "With trust": TrustSVD(trust=follows, **options),
 }
 models = {name: estimator.fit(train) for name, estimator in estimators.items()}
 users = test.select("user")

@@ -178,7 +178,7 @@ def test_the_demo_is_quiet_and_listens_on_loopback_only(tmp_path):
     assert addresses
     assert all(ipaddress.ip_address(address).is_loopback for address in addresses)
     assert "synthetic" in lines[0]
-    assert "TrustSVD beats the best baseline, most popular" in output
+    assert "TrustSVD beats the best baseline, trending" in output
     assert not any(noise in output for noise in ("WARN", "Warning", "log4j", "\x1b"))
     assert [path.name for path in tmp_path.iterdir()] == ["with space"]
     assert "What trust added" in (tmp_path / "with space" / "report.html").read_text()

@@ -10,8 +10,8 @@ from trustrec_spark.config.loading import parse_config
 from trustrec_spark.errors import GateError, InputError
 from trustrec_spark.evaluation.metrics import find
 from trustrec_spark.job.run import run
-from trustrec_spark.job.summary import summary
-from trustrec_spark.tools.reporting import report
+from trustrec_spark.job.summary import list_lines, summary
+from trustrec_spark.tools.reporting import add_names, as_dicts, report
 from trustrec_spark.tools.show import show
 from trustrec_spark.tools.synthetic import Synthetic
 from trustrec_spark.warehouse.warehouse import Warehouse
@@ -120,6 +120,11 @@ def test_metrics_are_finite_and_show_what_the_model_and_trust_add(first):
     gain = find(first.metrics, "trust_gain", "ndcg", "newcomers")
     with_trust, without = (value[m, "newcomers", "ndcg"] for m in ("trustsvd", "trustsvd_no_trust"))
     assert gain.low < gain.value == pytest.approx(with_trust - without)
+    assert value["trustsvd", "all", "ndcg"] > value["trending", "all", "ndcg"]
+    assert first.record.details["fallback"] == "trending"
+    signals = {name.removeprefix("gain_from_") for name in metrics.model if "gain_from_" in name}
+    assert signals == {"trending", "factors", "audience", "neighbours", "content", "trust"}
+    assert "Factors" not in summary(first)  # a gain is no model of the table
 
 
 def test_the_report_keeps_names_as_text(spark, folder, first):
@@ -128,6 +133,8 @@ def test_the_report_keeps_names_as_text(spark, folder, first):
     assert "<script" not in page.html
     assert "<script" not in page._repr_html_()
     assert first.record.details["verdict"][0] in page.html
+    assert "What each signal added" in page.html
+    assert "<th>RMSE</th><th>MAE</th>" in page.html
 
 
 def test_show_gives_history_list_and_reasons(spark, folder, first, ratings):
@@ -136,7 +143,7 @@ def test_show_gives_history_list_and_reasons(spark, folder, first, ratings):
     published = Warehouse(spark, configured(folder)).read("recommendations")
     items = [row.item for row in published.where("user = '007'").orderBy("rank").collect()]
     assert [line.split()[2] for line in listed.splitlines()[1:]] == items
-    assert f"because of {SCRIPT}" in listed
+    assert f"goes with {SCRIPT}" in listed
 
 
 def test_a_retry_and_an_empty_input_leave_the_published_run(spark, folder, first):
@@ -208,9 +215,13 @@ def test_events_alone_with_a_neighbourhood_model(spark, tmp_path):
         "model": {"name": "wsrec"},
         "evaluation": {"compare": ["trustsvd"]},
     }
-    result = run(spark, parse_config(tree, folder=tmp_path))
+    config = parse_config(tree, folder=tmp_path)
+    result = run(spark, config)
     models = {row.model for row in result.metrics}
-    assert models == {"wsrec", "trustsvd", "weighted_rating", "most_popular"}
+    assert models == {"wsrec", "trustsvd", "weighted_rating", "most_popular", "trending"}
+    assert find(result.metrics, "wsrec", "rmse")
+    assert list(result.record.details["headline"]) == ["ndcg"]
+    assert "MAE" not in summary(result) + report(spark, config).html
     assert len(pandas(result, "pseudo_ratings")) == len(events.drop_duplicates(["user", "item"]))
     assert pandas(result, "recommendations").merge(events, on=["user", "item"]).empty
 
@@ -224,6 +235,59 @@ def test_the_fallback_is_the_baseline_that_did_better_on_the_hold_out(spark, tmp
     late = [(user, 1, 5, "2020-02-01") for user in range(100, 122)]
     columns = ["user", "item", "rating", "timestamp"]
     pd.DataFrame(early + late, columns=columns).to_csv(tmp_path / "r.csv", index=False)
-    result = run(spark, parse_config({"ratings": {"path": "r.csv"}}, folder=tmp_path))
+    (tmp_path / "trust.csv").write_text("truster,trustee\n0,200\n")
+    config = parse_config(
+        {"ratings": {"path": "r.csv"}, "trust": {"path": "trust.csv"}}, [], tmp_path
+    )
+    result = run(spark, config)
     assert result.record.details["fallback"] == "weighted_rating"
     assert find(result.metrics, "trustsvd", "ndcg", "newcomers").value == 1
+    assert "(well rated)" in show(spark, config, "200")
+
+
+@pytest.mark.platform
+@pytest.mark.parametrize("keep_seen", [False, True])
+def test_show_works_out_the_reasons_that_a_run_would_publish(spark, tmp_path, keep_seen):
+    for name, count in (("events", 5000), ("trust", 1500)):
+        WORLD.table(name, count).to_pandas().to_parquet(tmp_path / f"{name}.parquet")
+    tree = {name: {"path": f"{name}.parquet"} for name in ("events", "trust")}
+    config = parse_config(
+        tree | {"lists": {"keep_seen": keep_seen, "reasons": "counts"}}, [], tmp_path
+    )
+    result = run(spark, config)
+    assert bool(find(result.metrics, "gain_from_repeats", "ndcg")) == keep_seen
+    lists = result.table("recommendations")
+    rows = as_dicts(lists.where("user = 5").orderBy("rank"))
+    add_names(result.warehouse, result.record, rows)
+    with result.warehouse.begin("without reasons") as later:
+        later.record.details = result.record.details
+        later.write("recommendations", lists.select(lists.columns[:6]))
+        later.write("checkpoint", result.table("checkpoint"), False)
+        later.publish()
+    assert show(spark, config, "5").splitlines()[-10:] == list_lines(rows)
+
+
+@pytest.mark.platform
+@pytest.mark.parametrize(
+    ("name", "timed"),
+    [("trustsvd", "ratings"), ("trustsvd", "events"), ("trending", "events"), ("trending", None)],
+)
+def test_ratings_and_events_with_times_missing(spark, tmp_path, name, timed):
+    for feed in ("ratings", "events"):
+        rows = WORLD.table(feed, 3000).to_pandas()
+        rows["timestamp"] = rows.timestamp.where(rows.index % 10 > 0)
+        rows = rows if feed == timed else rows.drop(columns="timestamp")
+        rows.to_parquet(tmp_path / f"{feed}.parquet")
+    pd.DataFrame({"item": [1000], "name": ["New"]}).to_parquet(tmp_path / "items.parquet")
+    pd.DataFrame({"item": [1, 1000]}).to_parquet(tmp_path / "allow.parquet")
+    tree = {feed: {"path": f"{feed}.parquet"} for feed in ("ratings", "events", "items")}
+    tree["lists"] = {"allow": {"path": "allow.parquet"}, "reasons": "counts"}
+    config = parse_config(tree, [f"model.name={name}"], tmp_path)
+    result = run(spark, config)
+    assert result.record.details["fallback"] == ("trending" if timed else "popular")
+    assert all(math.isfinite(row.value) for row in result.metrics)
+    lists = pandas(result, "recommendations")
+    assert set(lists.item) == ({1, 1000} if name == "trustsvd" else {1})
+    if name == "trending":
+        assert set(lists.reason) == {result.record.details["fallback"]}
+    assert result.record.details["verdict"][0] in report(spark, config).html

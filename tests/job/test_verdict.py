@@ -7,6 +7,10 @@ def test_the_verdict_says_where_the_model_loses_and_where_trust_matters():
         Metric("trustsvd", "all", "ndcg", 10, 0.2, 50),
         Metric("most_popular", "all", "ndcg", 10, 0.3, 50),
         Metric("weighted_rating", "all", "ndcg", 10, 0.1, 50),
+        Metric("trending", "all", "ndcg", 10, 0.25, 50),
+        Metric("gain_from_content", "all", "ndcg", 10, 0.02, 50, 0.005, 0.01, 0.03),
+        Metric("gain_from_factors", "all", "ndcg", 10, 0.09, 50, 0.05, -0.01, 0.19),
+        Metric("gain_from_repeats", "all", "ndcg", 10, 0.04, 50, 0.005, 0.03, 0.05),
         Metric("trustsvd", "all", "rmse", None, 0.8, 99, 0.2),
         Metric("weighted_rating", "all", "rmse", None, 0.9, 99),
         Metric("trust_gain", "all", "ndcg", 10, 0.01, 50, 0.01, -0.01, 0.03),
@@ -17,6 +21,7 @@ def test_the_verdict_says_where_the_model_loses_and_where_trust_matters():
         "TrustSVD loses to the best baseline, most popular, on NDCG@10: 0.2000 against 0.3000.",
         "TrustSVD beats the best baseline, weighted rating, on RMSE: 0.8000 against 0.9000, "
         "which is within one standard error.",
+        "Signals that clearly raised NDCG@10: own history (+0.0400), content (+0.0200).",
         "Trust raised NDCG@10 for newcomers (+0.1000).",
         "Trust lowered NDCG@10 for heavy users (-0.0500).",
     ]

@@ -36,9 +36,17 @@ class Trained:
 
 
 def unassessed(feedback: Feedback) -> Assessment:
-    chosen = feedback.config.lists.fallback
-    usual = "trending" if feedback.inputs.time_range else "popular"
-    return Assessment([], usual if chosen == "auto" else chosen)
+    return Assessment([], _usual_fallback(feedback))
+
+
+def _usual_fallback(feedback: Feedback) -> str:
+    """A baseline gives newcomers its own list, and without times nothing trends."""
+    name, chosen = feedback.config.model.name, feedback.config.lists.fallback
+    if chosen == "auto":
+        chosen = "weighted_rating" if name == "weighted_rating" else "trending"
+    if name in _ONLY_LISTS and chosen != "weighted_rating":
+        chosen = "trending" if name == "trending" else "popular"
+    return "popular" if chosen == "trending" and not feedback.inputs.time_range else chosen
 
 
 @contextmanager
@@ -68,10 +76,11 @@ def trained(
 def assess(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> Assessment:
     """Measures every model, and settles the fallback for users of whom nothing is known."""
     config, models = feedback.config, fitted.models
-    metrics, fallback = _measure(feedback, hold_out, fitted), unassessed(feedback).fallback
+    metrics, fallback = _measure(feedback, hold_out, fitted), _usual_fallback(feedback)
     weighted, *others = (find(metrics, name, "ndcg") for name in BASELINES)
     popular = max((row.value for row in others if row), default=1.0)
-    if config.lists.fallback == "auto" and weighted and weighted.value > popular:
+    is_open = config.lists.fallback == "auto" and config.model.name not in BASELINES
+    if is_open and weighted and weighted.value > popular:
         # Rare, so measuring again is cheaper than measuring the baselines first every time.
         fallback = "weighted_rating"
         switched = {name: with_fallback(name, model, fallback) for name, model in models.items()}

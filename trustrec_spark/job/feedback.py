@@ -18,12 +18,18 @@ from trustrec_spark.distributed.platform import cached
 from trustrec_spark.evaluation.splits import Split, TimeSplit, sides, unseen
 from trustrec_spark.inputs.load import Inputs
 from trustrec_spark.job.splitting import History, choose_split
-from trustrec_spark.job.training_rows import PAIR, TrainingData, with_event_tags, with_event_times
+from trustrec_spark.job.training_rows import (
+    PAIR,
+    TrainingData,
+    with_event_tags,
+    with_event_times,
+    with_ratings,
+)
 from trustrec_spark.models.trust_svd import TrustSVD
 from trustrec_spark.preferences.pseudo import TIME_COLUMNS, held_out_pseudo_ratings, pseudo_ratings
-from trustrec_spark.preferences.values import seconds
 
 ROW = [*PAIR, "rating"]
+_LEAST_LIKED = 0.75  # of the way from the lowest rating to the mean; a little lower is a dislike
 
 
 @dataclass(frozen=True)
@@ -104,18 +110,16 @@ class Feedback:
         with cached(pseudo_ratings(self.events, with_times=True, **self._pseudo_options)) as pairs:
             pseudo = pairs.drop(*TIME_COLUMNS)
             if explicit is None or self.ratings is None:
-                counted = "count" in self.events.columns
-                rows = with_event_times(pairs, self.events, counted)
+                rows = with_event_times(pairs, self.events)
                 yield Derived(pseudo.select(ROW), TrainingData(rows, items), None, pseudo)
                 return
-            unrated = _on_rating_scale(pairs, explicit, self.inputs)
-            rated = self.ratings.select(ROW)
-            if "timestamp" in self.ratings.columns:
-                rated = self.ratings.select(*ROW, seconds(self.ratings).alias("timestamp"))
-            rows = rated.unionByName(with_event_times(unrated, self.events, False), True)
-            yield Derived(
-                explicit.union(unrated.select(ROW)), TrainingData(rows, items), explicit, pseudo
-            )
+            # A rating overrules the value of its pair's events, but their times and amount stay.
+            moved = _on_rating_scale(pairs, explicit, self.inputs)
+            joined = moved.join(explicit.select(*PAIR, F.col("rating").alias("own")), PAIR, "left")
+            valued = joined.withColumn("rating", F.coalesce("own", "rating"))
+            rows = with_ratings(with_event_times(valued, self.events), self.ratings)
+            unrated = moved.join(explicit, PAIR, "left_anti").select(ROW)
+            yield Derived(explicit.union(unrated), TrainingData(rows, items), explicit, pseudo)
 
     @contextmanager
     def hold_out(self, split: Split) -> Iterator[HoldOut]:
@@ -190,20 +194,20 @@ def _unrated_where_seen(test: DataFrame, seen: DataFrame) -> DataFrame:
 
 
 def _on_rating_scale(pseudo: DataFrame, explicit: DataFrame, inputs: Inputs) -> DataFrame:
-    """The pairs that have no rating, with their pseudo-ratings moved onto the ratings' scale.
+    """The pairs with their pseudo-ratings moved onto the ratings' scale, and never to a dislike.
 
     They are centred on the mean rating: a plain stretch of [0, 1] would make a typical watchlist
     entry a poor rating, and pull every prediction down. Among counts, likes and signed ratings,
     where a low value would mean no interest, they all become the median value that shows some.
     """
-    unrated = pseudo.join(explicit, PAIR, "left_anti")
     if inputs.rating_rule.kind != RATINGS or inputs.threshold == 0:
         typical = F.percentile(F.when(F.col("rating") > 0, F.col("rating")), 0.5)
-        return unrated.withColumn("rating", F.lit(explicit.agg(typical).collect()[0][0] or 1.0))
+        return pseudo.withColumn("rating", F.lit(explicit.agg(typical).collect()[0][0] or 1.0))
     summary = [F.min("rating"), F.max("rating"), F.avg("rating")]
     ((low, high, mean),) = explicit.agg(*summary).collect()
     ((_, _, pseudo_mean),) = pseudo.agg(*summary).collect()
     if mean is None or pseudo_mean is None:  # one side of a split may lack one of the two
         return pseudo
     moved = mean + (F.col("rating") - pseudo_mean) * (high - low)
-    return unrated.withColumn("rating", F.greatest(F.lit(low), F.least(F.lit(high), moved)))
+    least = low + _LEAST_LIKED * (mean - low)
+    return pseudo.withColumn("rating", F.greatest(F.lit(least), F.least(F.lit(high), moved)))

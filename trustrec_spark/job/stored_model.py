@@ -32,7 +32,7 @@ def _problem(checkpoint: Checkpoint) -> str | None:
     if not checkpoint.factors:
         return "it has no factors"
     if not all(w.shape == (3, 3) and np.isfinite(w).all() for w in checkpoint.weights.values()):
-        return "the ranker's weights are not finite"
+        return "the ranker's weights are malformed or not finite"
     if (blend := checkpoint.blend) is not None and not np.isfinite(blend).all():
         return "its blend is not finite"
     for objective, factors in checkpoint.factors.items():

@@ -18,21 +18,28 @@ class TrainingData(NamedTuple):
     items: DataFrame | None
 
 
-def with_event_times(pairs: DataFrame, events: DataFrame, counted: bool) -> DataFrame:
+def with_event_times(pairs: DataFrame, events: DataFrame) -> DataFrame:
     """A row for each time of each pair, so that the model sees trends and repeats.
 
     `pairs` has user, item, rating, and `first`, `last` and `amount` as `pseudo_ratings` gives them.
     """
-    count = [F.ceil(F.least("amount", F.lit(_LARGEST_COUNT))).cast("int").alias(COUNT_COLUMN)]
+    count = F.ceil(F.least("amount", F.lit(_LARGEST_COUNT))).cast("int").alias(COUNT_COLUMN)
     if "timestamp" not in events.columns:
-        return pairs.select(*PAIR, "rating", *count * counted)
-    latest = pairs.select(*PAIR, "rating", F.col("last").alias("timestamp"), *count * counted)
+        return pairs.select(*PAIR, "rating", count)
+    latest = pairs.select(*PAIR, "rating", F.col("last").alias("timestamp"), count)
     repeated = pairs.where("first < last")
     if repeated.isEmpty():
         return latest
     earlier = events.select(*PAIR, seconds(events).alias("timestamp")).join(repeated, PAIR)
     earlier = earlier.where("timestamp < last")
-    return latest.union(earlier.select(*PAIR, "rating", "timestamp", *[F.lit(0)] * counted))
+    return latest.union(earlier.select(*PAIR, "rating", "timestamp", F.lit(0)))
+
+
+def with_ratings(event_rows: DataFrame, ratings: DataFrame) -> DataFrame:
+    """The rows of `with_event_times`, and one for each rating. Either may lack times."""
+    time = [seconds(ratings).alias("timestamp")] if "timestamp" in ratings.columns else []
+    rated = ratings.select(*PAIR, "rating", *time, F.lit(1).alias(COUNT_COLUMN))
+    return rated.unionByName(event_rows, allowMissingColumns=True)
 
 
 def with_event_tags(items: DataFrame | None, events: DataFrame | None) -> DataFrame | None:

@@ -99,7 +99,8 @@ def _digest(feedback: Feedback) -> str:
         __version__,
         config.model.model_dump(exclude={"warm_start", "cold_start_every", "num_user_blocks"}),
         config.pseudo_ratings.model_dump(),
-        [source is None for source in (config.ratings, config.events, config.trust)],
+        [source is None for source in (config.ratings, config.events, config.trust, config.items)],
+        feedback.inputs.time_range is None,  # the ranker's weights depend on what it was given
         feedback.pairs.dtypes,  # an id hashes differently in another type
     ]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]

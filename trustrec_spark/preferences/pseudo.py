@@ -48,7 +48,7 @@ def pseudo_ratings(
 
     `rating` is the weighted mean of the signals. One that the inputs lack is null and drops out;
     with none at all, the rating is 1. `with_times` adds the pair's `first` and `last` time in epoch
-    seconds, and the `amount` of its events.
+    seconds, and the `amount` of its events: their summed strength, or else their number.
     """
     weights = {
         "quality": quality_weight,
@@ -108,7 +108,7 @@ def event_strength(events: DataFrame, type_weights: Mapping[str, float] | None) 
 def _by_pair_and_tag(
     events: DataFrame, type_weights: Mapping[str, float] | None, tag_delimiter: str | None
 ) -> DataFrame:
-    """`first`, `last` (seconds) and `strength` by user, item and, if events have tags, `tag`."""
+    """`first`, `last` (seconds), `strength` and `amount` by user, item and any `tag`."""
     nothing = F.lit(None).cast("double")
     events = events.where(F.col("user").isNotNull() & F.col("item").isNotNull())
     if (strength := event_strength(events, type_weights)) is not None:
@@ -122,6 +122,7 @@ def _by_pair_and_tag(
             "first": time,
             "last": time,
             "strength": nothing if strength is None else strength,
+            "amount": F.lit(1.0) if strength is None else strength,
             _WANTED: F.col(_WANTED) if has_column(events, _WANTED) else F.lit(True),
         }
     )
@@ -167,9 +168,7 @@ def _with_user_signals(rows: DataFrame, half_life_days: float | None) -> DataFra
         "user",
         "item",
         _WANTED,
-        "first",
-        "last",
-        F.col("strength").alias("amount"),
+        *TIME_COLUMNS,
         (level / (1 + level)).alias("strength"),
         F.pow(2.0, (F.col("last") - newest) / half_life).alias("recency"),
         affinity.alias("tag_affinity"),
@@ -177,23 +176,17 @@ def _with_user_signals(rows: DataFrame, half_life_days: float | None) -> DataFra
 
 
 def _totals() -> list[Column]:
-    totals = {"first": F.min, "last": F.max, "strength": F.sum, _WANTED: F.min}
+    totals = {"first": F.min, "last": F.max, "strength": F.sum, "amount": F.sum, _WANTED: F.min}
     return [total(name).alias(name) for name, total in totals.items()]
 
 
 def _one_row_per_tag(rows: DataFrame, tags: Column) -> DataFrame:
-    """The strength stays on the first of the rows, so that it is summed once."""
-    exploded = rows.select(
-        "user",
-        "item",
-        "first",
-        "last",
-        "strength",
-        _WANTED,
-        F.posexplode_outer(tags).alias("at", "tag"),
-    )
+    """Strength and amount stay on the first of the rows, so that they are summed once."""
+    kept = ["user", "item", *TIME_COLUMNS, "strength", _WANTED]
+    exploded = rows.select(*kept, F.posexplode_outer(tags).alias("at", "tag"))
     first = F.coalesce("at", F.lit(0)) == 0
-    return exploded.withColumn("strength", F.when(first, F.col("strength"))).drop("at")
+    once = {name: F.when(first, F.col(name)) for name in ("strength", "amount")}
+    return exploded.withColumns(once).drop("at")
 
 
 def _hashed(tag: Column) -> Column:

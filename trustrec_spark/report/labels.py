@@ -49,12 +49,16 @@ def reason(row: Mapping[str, Any]) -> str:
     """Why an item is in a list, from a list row whose `reason_items` have names."""
     decided, parts = row.get("reason", "similar"), []  # runs of 0.1.0 have no `reason`
     liked = [e["name"] for e in row.get("reason_items") or [] if e["contribution"] > 0]
+    trusted = _trusted(row)
     if decided in _AFTER_ITEMS and liked:
         parts.append(f"{_AFTER_ITEMS[decided]} {' and '.join(liked[:2])}")
-    elif decided in _REASONS and "reason" in row:
+    elif decided in _REASONS and "reason" in row and not (decided == "friends" and trusted):
         parts.append(_REASONS[decided])
+    return "; ".join(filter(None, [*parts, trusted]))
+
+
+def _trusted(row: Mapping[str, Any]) -> str:
     if users := [str(e["user"]) for e in row.get("reason_users") or [] if e["contribution"] > 0]:
-        parts.append(f"trusted users: {', '.join(users)}")
-    elif count := row.get("trusted_count"):
-        parts.append(f"{count} trusted user{'s' * (count > 1)}")
-    return "; ".join(parts)
+        return f"trusted users: {', '.join(users)}"
+    count = row.get("trusted_count")
+    return f"chosen by {count} trusted user{'s' * (count > 1)}" if count else ""

@@ -9,7 +9,9 @@ from pyspark.sql import functions as F
 
 from trustrec_spark.config.schema import Config
 from trustrec_spark.errors import WarehouseError
+from trustrec_spark.evaluation.metrics import Metric
 from trustrec_spark.job.outputs import ITEM_NAMES
+from trustrec_spark.job.verdict import telling
 from trustrec_spark.report.page import Report, RunFacts, render
 from trustrec_spark.warehouse.records import REFRESH, RunRecord
 from trustrec_spark.warehouse.warehouse import Warehouse
@@ -91,10 +93,12 @@ def _facts(warehouse: Warehouse, record: RunRecord) -> RunFacts:
             F.coalesce(F.sum("count"), F.lit(0)).alias("slots"),
         )
     )
+    stored = warehouse.read("metrics", record).select(*Metric._fields).collect()
+    metrics = telling([Metric(*row) for row in stored], record.input_counts)
     return RunFacts(
         record=record.model_dump(),
         history=[run.model_dump() for run in _nights(warehouse)],
-        metrics=_collected(warehouse.read("metrics", record)),
+        metrics=pd.DataFrame(metrics, columns=Metric._fields),
         popularity=_collected(by_votes),
         samples=_sample_lists(warehouse, record),
     )

@@ -40,7 +40,9 @@ def show(spark: SparkSession, config: Config, user: str) -> str:
             except DamagedCheckpoint as damage:
                 remarks = ["", printable(f"There are no reasons, because {damage}.")]
             else:
-                reasons = _reasons(feedback, checkpoint, lists, len(listed))
+                reasons = _reasons(
+                    feedback, checkpoint, record.details["fallback"], lists, len(listed)
+                )
                 listed = [reasons.get(row["item"], {}) | row for row in listed]
     add_names(warehouse, record, [*listed, *history])
 
@@ -74,13 +76,15 @@ def _history(feedback: Feedback, theirs: Column) -> tuple[int, list[dict[str, An
 
 
 def _reasons(
-    feedback: Feedback, checkpoint: Checkpoint, published: DataFrame, n: int
+    feedback: Feedback, checkpoint: Checkpoint, fallback: str, published: DataFrame, n: int
 ) -> dict[Any, dict[str, Any]]:
     """Reasons that the run did not publish, by item, from its model rebuilt without training."""
+    config = feedback.config
     rebuilt = estimator(
-        TRUST_SVD, feedback.config, feedback.inputs, warmStart=checkpoint, maxIter=0
+        TRUST_SVD, config, feedback.inputs, warmStart=checkpoint, maxIter=0, fallback=fallback
     )
-    only = Candidates(allow=published.select("item"), keepSeen=True)
+    # The ranker has other weights where seen items may be listed, and so other reasons.
+    only = Candidates(allow=published.select("item"), keepSeen=config.lists.keep_seen)
     with feedback.derived() as derived, feedback.packed(rebuilt, derived.training) as data:
         lists = rebuilt.fitPacked(data).lists(n, published.select("user"), only, reasons="counts")
         return {row["item"]: row for row in as_dicts(lists)}
