@@ -67,7 +67,7 @@ def test_a_pair_rated_on_both_sides_of_the_cut_trains_only_on_its_early_ratings(
     rows = ratings(spark, "(1, 'a', 1, 1), (1, 'a', 2, 2), (1, 'a', 12, 5), (1, 'b', 12, 3)")
     counts = {"ratings.repeated_pairs": 2}
     train, test, _ = sides(ratings=rows, counts=counts)
-    assert ([row[2] for row in sorted(train)], test) == ([1, 2], [(1, "b", 3, True)])
+    assert ([row[-1] for row in train], test) == ([1, 2], [(1, "b", 3, True)])
 
 
 def test_dislikes_are_no_hits_and_events_among_likes_are_likes(spark):

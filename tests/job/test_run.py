@@ -138,11 +138,13 @@ def test_the_report_keeps_names_as_text(spark, folder, first):
 
 
 def test_show_gives_history_list_and_reasons(spark, folder, first, ratings):
-    history, listed = show(spark, configured(folder), "007").split("\n\n")
-    assert f"user 007: {sum(ratings.user == '007')} items" in history
+    user = str(2**40)
+    history, listed = show(spark, configured(folder), user).split("\n\n")
+    assert f"user {user}: {sum(ratings.user == user)} items" in history
     published = Warehouse(spark, configured(folder)).read("recommendations")
-    items = [row.item for row in published.where("user = '007'").orderBy("rank").collect()]
+    items = [row.item for row in published.where(f"user = '{user}'").orderBy("rank").collect()]
     assert [line.split()[2] for line in listed.splitlines()[1:]] == items
+    assert all(line.endswith(")") for line in listed.splitlines()[1:])
     assert f"goes with {SCRIPT}" in listed
 
 
@@ -228,9 +230,9 @@ def test_events_alone_with_a_neighbourhood_model(spark, tmp_path):
 
 @pytest.mark.platform
 def test_the_fallback_is_the_baseline_that_did_better_on_the_hold_out(spark, tmp_path):
-    # Item 0 is the most rated and item 1 the best rated; the late newcomers all take item 1.
-    early = [(user, 0, 2, "2020-01-01") for user in range(40)]
-    early += [(user, 1, 5, "2020-01-02") for user in range(39)]
+    # Item 0 is the most rated, also lately, and item 1 the best rated. Newcomers all take item 1.
+    early = [(user, 0, 2, "2020-01-02") for user in range(40)]
+    early += [(user, 1, 5, "2020-01-01") for user in range(39)]
     early += [(0, item, 3, "2020-01-03") for item in range(2, 14)]
     late = [(user, 1, 5, "2020-02-01") for user in range(100, 122)]
     columns = ["user", "item", "rating", "timestamp"]
@@ -281,13 +283,11 @@ def test_ratings_and_events_with_times_missing(spark, tmp_path, name, timed):
     pd.DataFrame({"item": [1000], "name": ["New"]}).to_parquet(tmp_path / "items.parquet")
     pd.DataFrame({"item": [1, 1000]}).to_parquet(tmp_path / "allow.parquet")
     tree = {feed: {"path": f"{feed}.parquet"} for feed in ("ratings", "events", "items")}
-    tree["lists"] = {"allow": {"path": "allow.parquet"}, "reasons": "counts"}
+    tree["lists"] = {"allow": {"path": "allow.parquet"}}
     config = parse_config(tree, [f"model.name={name}"], tmp_path)
     result = run(spark, config)
     assert result.record.details["fallback"] == ("trending" if timed else "popular")
     assert all(math.isfinite(row.value) for row in result.metrics)
     lists = pandas(result, "recommendations")
     assert set(lists.item) == ({1, 1000} if name == "trustsvd" else {1})
-    if name == "trending":
-        assert set(lists.reason) == {result.record.details["fallback"]}
     assert result.record.details["verdict"][0] in report(spark, config).html

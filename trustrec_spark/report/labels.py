@@ -9,6 +9,7 @@ _LABELS = {
     "trustsvd_no_trust": "TrustSVD without trust",
     "gain_from_trending": "Trends and popularity",
     "gain_from_audience": "Recent audience",
+    "gain_from_trust": "Items of trusted users",
     "gain_from_repeats": "Own history",
     "upcc": "UPCC",
     "ipcc": "IPCC",
