@@ -68,7 +68,10 @@ def test_fold_in_keeps_the_signals_and_adds_to_a_history(model, frame):
     assert folded._learned.signals is model._learned.signals
     before, after = (lists_of(each, 3, KEEP_SEEN) for each in (model, folded))
     pd.testing.assert_frame_equal(*(each.query(f"user < {user}") for each in (before, after)))
-    assert tuple(after[after.user == user].iloc[0][["item", "reason"]]) == (item, "repeat")
+    pair = f"user = {user} and item = {item}"
+    times = sorted(row.time for row in folded._data.ratings().where(pair).collect())
+    had = LOG[0].time[(LOG[0].user == user) & (LOG[0]["item"] == item)]
+    assert times == [*sorted(had), LOG[0].time.max() + 1]
     assert set(after[after.user == 500]["item"] % 4) == {2}
     assert set(after[after.user == 501]["item"] % 4) == {3}
 
