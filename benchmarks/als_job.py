@@ -46,7 +46,7 @@ def overall(metrics: DataFrame) -> dict[str, float]:
 def assess(
     rater: ALSModel, ranker: ALSModel, train: DataFrame, test: DataFrame
 ) -> dict[str, float]:
-    """The model's metrics; the two baselines are measured too, as the job does."""
+    """The model's metrics; the the baselines are measured too, as the job does."""
     users, rated = (
         test.select("user").distinct(),
         weighted_ratings(train, distinct_pairs=True, keep_strays=True),

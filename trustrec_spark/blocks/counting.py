@@ -77,7 +77,6 @@ def counted(
         edges=int(total["edges"]),
         mean_trust=total["trust"] / total["edges"] if total["edges"] else 1.0,
         repeats=int(total["repeats"]),
-        has_counts=bool(total["has_counts"]),
         clock=Clock.of(np.concatenate([count.times for count in counts])),
     )
     trustees = sorted_distinct(array_of(followed[:MOST_TRUSTEES], "user"))
@@ -105,7 +104,6 @@ def _count(block: Block, given: tuple[int, float, int, float]) -> tuple[dict[str
         "trust": block.trust.values.sum(dtype=float),
         "overlap": np.count_nonzero(in_graph & (lengths > 0)),
         "repeats": block.repeats,
-        "has_counts": block.history.counts is not None,
     }
     followed = pa.table({"user": block.user_ids, "followers": followers}).filter(
         pa.array(followers > 0)

@@ -44,7 +44,7 @@ class TrustSVDParameters(Section):
     )
     rank: int | None = key(
         None,
-        "Factors. Unset, it follows the data: 64 to 256 for lists, 14 or 30 for ratings.",
+        "Factors. Unset, it follows the data: 32 to 512 for lists, 14 or 30 for ratings.",
         ge=1,
         le=1024,
     )

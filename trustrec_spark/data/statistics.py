@@ -20,7 +20,6 @@ class Statistics:
     edges: int
     mean_trust: float
     repeats: int  # rows that were merged into another row of the same pair
-    has_counts: bool  # whether any pair stands for several rows or events
     clock: Clock
 
     @property

@@ -20,7 +20,6 @@ _HALF_LIVES = {"had_lately": 0.05, "had_often": 0.3}  # as shares of the log
 @dataclass
 class Repeats(Signal):
     loyalty: np.ndarray  # of each item; zeros where no one came back for any
-    has_counts: bool  # in any block: one without a repeated pair must score like the others
 
     name = "repeats"
     terms = (
@@ -33,7 +32,7 @@ class Repeats(Signal):
 
     @classmethod
     def fit(cls, data: PackedRatings, factors: RankingFactors) -> Self:
-        return cls(data.activity.loyalty * data.activity.returns.any(), data.statistics.has_counts)
+        return cls(data.activity.loyalty * data.activity.returns.any())
 
     def scores(self, term: str, users: Users) -> Scores | None:
         if not users.keep_seen:
@@ -45,7 +44,8 @@ class Repeats(Signal):
             weights = weights * self.loyalty[history.items]
         elif term == "strength":
             assert history.scale
-            if not self.has_counts and history.scale.kind == COUNTS and history.scale.mean > 0:
+            # Pseudo-ratings stay within 1, and come with the counts of their events.
+            if history.scale.kind == COUNTS and history.scale.high > 1:
                 weights = (
                     weights * np.minimum(history.values, history.scale.cap) / history.scale.mean
                 )

@@ -51,8 +51,9 @@ STRONG_FACTORS = 3
 CLEARLY_LOWER = 0.1  # by how much its loss per rating must win
 
 # ---- The ranking objective
-RANKING_RANKS = 64, 384  # the least and the most; see `rank_for`
-FACTORS_PER_GROUP = 2
+RANKING_RANKS = 32, 512  # the least and the most; see `rank_for`
+USUAL_RANK = 64
+FACTORS_PER_GROUP = 2.5
 PATHS_PER_FACTOR = 10
 RANK_TIMES_RATINGS = 400_000_000
 FEWEST_VOTES = 3  # for an item to get factors, unless it is among the most rated:

@@ -39,9 +39,9 @@ def rank_for(statistics: Statistics) -> int:
     """
     paths = statistics.user_degree * statistics.item_degree  # from a rating to those near it
     wanted = min(
-        constants.FACTORS_PER_GROUP * statistics.ratings / paths,
+        max(constants.FACTORS_PER_GROUP * statistics.ratings / paths, constants.USUAL_RANK),
         paths / constants.PATHS_PER_FACTOR,
-        constants.RANK_TIMES_RATINGS / statistics.ratings,
+        max(constants.RANK_TIMES_RATINGS / statistics.ratings, constants.USUAL_RANK),
     )
     return padded(int(np.clip(wanted, *constants.RANKING_RANKS)))
 
