@@ -11,6 +11,7 @@ from trustrec_spark.errors import GateError, InputError
 from trustrec_spark.evaluation.metrics import find
 from trustrec_spark.job.run import run
 from trustrec_spark.job.summary import list_lines, summary
+from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.tools.reporting import add_names, as_dicts, report
 from trustrec_spark.tools.show import show
 from trustrec_spark.tools.synthetic import Synthetic
@@ -166,6 +167,16 @@ def test_a_warm_start_takes_fewer_rounds_and_gains_nothing_from_held_out_rows(sp
     for metric in ("ndcg", "rmse"):
         cold, warm = (find(result.metrics, "trustsvd", metric) for result in (first, second))
         assert warm.value == pytest.approx(cold.value, abs=cold.std_error)
+
+
+def test_only_the_published_ranker_learns_from_the_held_out_rows(first):
+    measured, published = (
+        Checkpoint.from_frame(first.table(name)).weights["factors"][0]
+        for name in ("hold_out_checkpoint", "checkpoint")
+    )
+    assert measured[0] > 0
+    assert published[0] > 0
+    assert (measured != published).all()
 
 
 @pytest.mark.platform

@@ -67,7 +67,9 @@ def test_fold_in_keeps_the_signals_and_adds_to_a_history(model, frame):
     )
     assert folded._learned.signals is model._learned.signals
     before, after = (lists_of(each, 3, KEEP_SEEN) for each in (model, folded))
-    pd.testing.assert_frame_equal(*(each.query(f"user < {user}") for each in (before, after)))
+    # Reasons are relative to the average user, whom new rows change.
+    others = (each.query(f"user < {user}")[["user", "item", "score"]] for each in (before, after))
+    pd.testing.assert_frame_equal(*others, check_exact=True)
     pair = f"user = {user} and item = {item}"
     times = sorted(row.time for row in folded._data.ratings().where(pair).collect())
     had = LOG[0].time[(LOG[0].user == user) & (LOG[0]["item"] == item)]

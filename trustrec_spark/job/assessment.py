@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from trustrec_spark.blocks.dataset import PackedRatings
 from trustrec_spark.distributed.platform import cached
 from trustrec_spark.evaluation.metrics import Metric, compare, find
 from trustrec_spark.evaluation.per_user import Outputs
-from trustrec_spark.job.contributions import contributions
 from trustrec_spark.job.estimators import TRUST_SVD, estimator
 from trustrec_spark.job.feedback import Feedback, HoldOut
+from trustrec_spark.job.ranker_review import review
 from trustrec_spark.job.verdict import BASELINES, TRUST_GAIN
 from trustrec_spark.models.candidates import Candidates
 from trustrec_spark.models.checkpoint import Checkpoint
 from trustrec_spark.models.comparison import predictions_of
 from trustrec_spark.ranking.ranker import Ranker
+from trustrec_spark.ranking.weights import Weights
 
 NO_TRUST = "trustsvd_no_trust"
 _ONLY_LISTS = ("most_popular", "trending")
@@ -27,6 +28,14 @@ class Assessment:
     metrics: list[Metric]
     fallback: str
     checkpoint: Checkpoint | None = None  # of the model to publish, where that is TrustSVD
+    weights: Weights | None = None  # for the final model's ranker
+
+    def final_start(self, last_night: Checkpoint | None) -> Checkpoint | None:
+        """A start without weights had too few users to learn any, and gets none."""
+        start = last_night or self.checkpoint
+        if start and start.weights and self.weights:
+            return replace(start, weights=self.weights)
+        return start
 
 
 @dataclass(frozen=True)
@@ -87,9 +96,11 @@ def assess(feedback: Feedback, hold_out: HoldOut, fitted: Trained) -> Assessment
         metrics = _measure(feedback, hold_out, Trained(switched, fitted.data))
     published = models[config.model.name]
     ranker, ours = published._ranker(), find(metrics, config.model.name, "ndcg")
-    if isinstance(ranker, Ranker) and ours:
-        metrics += contributions(fitted.data, ranker, hold_out, ours.count, config.evaluation.k)
-    return Assessment(metrics, fallback, getattr(published, "checkpoint", None))
+    checkpoint = getattr(published, "checkpoint", None)
+    if not (isinstance(ranker, Ranker) and ours):
+        return Assessment(metrics, fallback, checkpoint)
+    gains, weights = review(fitted.data, ranker, hold_out, ours.count, config.evaluation.k)
+    return Assessment(metrics + gains, fallback, checkpoint, weights)
 
 
 def with_fallback(name: str, model: Any, fallback: str) -> Any:

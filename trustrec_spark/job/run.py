@@ -93,7 +93,7 @@ def _stages(
                     result.metrics = assessment.metrics
         with stage("continue"):
             derived = held.enter_context(feedback.derived())
-            warm = {"warmStart": start.final or assessment.checkpoint, "onRound": on_round}
+            warm = {"warmStart": assessment.final_start(start.final), "onRound": on_round}
             final = estimator(
                 config.model.name, config, inputs, validation=validation_for(split), **warm
             )

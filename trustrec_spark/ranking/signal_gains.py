@@ -22,7 +22,8 @@ def signal_gains(
 
     The other weights stay as they are. A signal that scores nothing for these users is left out.
     """
-    parts = data.blocks.collect(_block_gains, (ranker, targets, k, keep_seen), Delivery.SAMPLE)
+    given = ranker, targets, k, keep_seen, data.blocks.count
+    parts = data.blocks.collect(_block_gains, given, Delivery.SAMPLE)
     groups = [group for part in parts for group in part]
     return {
         signal.name: np.concatenate([gains.get(signal.name, np.zeros(n)) for n, gains in groups])
@@ -32,10 +33,10 @@ def signal_gains(
 
 
 def _block_gains(
-    block: Block, given: tuple[Ranker, Targets, int, bool]
+    block: Block, given: tuple[Ranker, Targets, int, bool, int]
 ) -> list[tuple[int, dict[str, np.ndarray]]]:
-    ranker, targets, k, keep_seen = given
-    block, targets = targets.within(block)
+    ranker, targets, k, keep_seen, blocks = given
+    block, targets = targets.within(block, blocks)
     groups = (users for source, users in by_source(block, ranker).items() if source != "fallback")
     return [
         (len(users), _gains(ranker, block.take(users), targets.items.take(users), k, keep_seen))

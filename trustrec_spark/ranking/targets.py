@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from trustrec_spark.blocks.block import Block
 from trustrec_spark.numerics.csr import CSR, stacked
-from trustrec_spark.numerics.ids import places_of
+from trustrec_spark.numerics.ids import hashes_of
 
 
 class Targets(NamedTuple):
@@ -27,10 +27,11 @@ class Targets(NamedTuple):
     def first(self, count: int) -> "Targets":
         return self.take(np.argsort(self.hashes)[:count])
 
-    def within(self, block: Block) -> tuple[Block, "Targets"]:
-        """Those of these users whom the block holds, and their targets."""
-        users = places_of(self.user_ids, block.user_ids)
-        return block.take(users[users >= 0]), self.take(np.flatnonzero(users >= 0))
+    def within(self, block: Block, blocks: int) -> tuple[Block, "Targets"]:
+        """The users who belong in this one of so many blocks, known or not, and their targets."""
+        homes = hashes_of(self.user_ids) % np.uint64(blocks)
+        theirs = self.take(np.flatnonzero(np.isin(homes, block.keys[:1] % np.uint64(blocks))))
+        return block.select(theirs.user_ids), theirs
 
 
 def discounts(length: int) -> np.ndarray:

@@ -51,11 +51,16 @@ def examples_of(
         segment: Targets.joined(parts).first(_MOST_TRIED)
         for segment, parts in zip(segments, by_segment, strict=True)
     }
-    by_segment = zip(
-        *visible.blocks.collect(_examples, (ranker, targets), Delivery.SAMPLE), strict=True
-    )
-    found = {}
-    for segment, parts in zip(segments, by_segment, strict=True):
+    return examples_for(visible, ranker, targets)
+
+
+def examples_for(
+    data: PackedRatings, ranker: Ranker, targets: dict[int, Targets]
+) -> dict[int, Examples]:
+    """For each segment, of those among its targets' users who belong to it."""
+    given, found = (ranker, targets, data.blocks.count), {}
+    by_segment = zip(*data.blocks.collect(_examples, given, Delivery.SAMPLE), strict=True)
+    for segment, parts in zip(targets, by_segment, strict=True):
         users, examples = zip(*parts, strict=True)
         everyone = Examples(*map(np.concatenate, zip(*examples, strict=True)))
         found[segment] = everyone.take(np.argsort(np.concatenate(users))[:_MOST_EXAMPLES])
@@ -78,13 +83,15 @@ def _targets(block: Block, given: tuple[ValidationSplit, list[int], int]) -> lis
 
 
 def _examples(
-    block: Block, given: tuple[Ranker, dict[int, Targets]]
+    block: Block, given: tuple[Ranker, dict[int, Targets], int]
 ) -> list[tuple[np.ndarray, Examples]]:
     """For each segment, the hashes and the examples of the users who have a hit."""
-    ranker, by_segment = given
+    ranker, by_segment, blocks = given
     nomination, found = Nomination(Rules(), ranker.priors.boost), []
     for segment, targets in by_segment.items():
-        users, targets = targets.within(block)
+        users, targets = targets.within(block, blocks)
+        members = np.flatnonzero((users.history.lengths == 0) == (segment == NEWCOMER))
+        users, targets = users.take(members), targets.take(members)
         has_hit, examples = _of_users(ranker, nomination, users, targets.items, segment)
         found.append((targets.hashes[has_hit], examples))
     return found
