@@ -87,7 +87,7 @@ def test_the_parts_of_the_ranker_sum_to_its_personal_terms():
     listed = every_item(block, data)
     batch = ranker.batch(block, WITH_HISTORY)
     common = batch._replace(terms=[each for each in batch.terms if each[0].reason is None])
-    assert len(batch.terms) - len(common.terms) == 8
+    assert len(batch.terms) - len(common.terms) == 9
     whole, rest = (ranker.scored(each, pairs_of(listed)).values for each in (batch, common))
 
     reasons = explained(ranker, block, listed)

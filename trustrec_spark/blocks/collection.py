@@ -133,9 +133,12 @@ class Blocks(ABC):
         results in the blocks' order. `size` is about the bytes of the sums."""
 
     @abstractmethod
-    def exchange(self, send: Send[T], combine: Combine[T, R], value: T, shards: int) -> list[R]:
+    def exchange(
+        self, send: Send[T], combine: Combine[T, R], value: T, shards: int, size: int
+    ) -> list[R]:
         """`send(block, value)` yields a message for each shard in turn. Returns, for each shard,
-        what `combine(messages, value)` makes of those that it got."""
+        what `combine(messages, value)` makes of those that it got. `size` is about the
+        bytes of all results."""
 
     @abstractmethod
     def _records(self, delivery: Delivery) -> tuple[DataFrame, _Loader]:
@@ -207,7 +210,9 @@ class DriverBlocks(Blocks):
         tasks = [lambda block=block: work(loader.prepared(block), value) for block in self.blocks]
         return aggregation.on_driver(tasks, self.cores)
 
-    def exchange(self, send: Send[T], combine: Combine[T, R], value: T, shards: int) -> list[R]:
+    def exchange(
+        self, send: Send[T], combine: Combine[T, R], value: T, shards: int, size: int
+    ) -> list[R]:
         senders = self.collect(lambda block, value: iter(send(block, value)), value)
         results: list[R] = []
         with ThreadPoolExecutor(self.cores) as pool:
@@ -258,14 +263,16 @@ class ExecutorBlocks(Blocks):
 
         return aggregation.on_executors(frame, self.count, task, value, size)
 
-    def exchange(self, send: Send[T], combine: Combine[T, R], value: T, shards: int) -> list[R]:
+    def exchange(
+        self, send: Send[T], combine: Combine[T, R], value: T, shards: int, size: int
+    ) -> list[R]:
         frame, loader = self._records(Delivery.NONE)
 
         def task(records: Iterator[Record], value: T) -> tuple[int, Iterable[Any]]:
             number, block, _ = loader.load(records)
             return number, send(block, value)
 
-        return aggregation.exchanged(frame, task, combine, value, shards)
+        return aggregation.exchanged(frame, task, combine, value, shards, size)
 
     def _records(self, delivery: Delivery) -> tuple[DataFrame, _Loader]:
         frame, loader = self.frames[0], self._loader(delivery)._replace(checksums=self.checksums)

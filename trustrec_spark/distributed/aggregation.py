@@ -77,6 +77,7 @@ def exchanged(
     combine: Callable[[list[Any], T], R],
     value: T,
     shards: int,
+    size: int,
 ) -> list[R]:
     """`task` returns a block's number and a message for each shard. Spark takes the messages to
     their shards, and only what `combine` makes of them reaches the driver."""
@@ -97,7 +98,7 @@ def exchanged(
         results = transport.map_blocks(
             transport.grouped_by_block(sent, shards), shared, receive, RECORDS
         )
-        return [record.content for record in transport.collect_records(results, shards << 25)]
+        return [record.content for record in transport.collect_records(results, size)]
     finally:
         shared.release()
 

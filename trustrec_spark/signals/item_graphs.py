@@ -59,7 +59,8 @@ def item_graphs(data: PackedRatings) -> tuple[CSR, CSR]:
         scale=((counts + _SHRINKAGE) ** -0.5).astype(np.float32),
         clock=data.statistics.clock,
     )
-    shards = data.blocks.exchange(_send, _combine, plan, plan.shards)
+    edges = 2 * int(np.count_nonzero(counts)) * min(plan.neighbours, size)
+    shards = data.blocks.exchange(_send, _combine, plan, plan.shards, 12 * edges)
     together, following = (
         from_scipy(csr_matrix((values, (rows, columns)), (size, size)))
         for parts in zip(*shards, strict=True)
