@@ -107,22 +107,15 @@ def job_on_events(_: bool) -> None:
         row(name, f"{ours.mean():.4f}", f"{plain.mean():.4f}", f"{error:.4f}")
 
 
-def published(with_peers: bool) -> None:
-    header(["Published split", "Recall@20", "NDCG@20", "Fit and lists", "Item kNN's NDCG@20"])
+def published(_: bool) -> None:
+    header(["Published split", "Recall@20", "NDCG@20", "Fit and lists"])
     for name in ("gowalla", "yelp_friends"):
         split = protocol.published(name)
         seconds, lists = timed(partial(library, split))
         hits = lists.merge(split.test).groupby("user").size()
         recall = hits.div(split.test.groupby("user").size(), fill_value=0).mean()
         ndcg = protocol.ndcgs(split.test, lists, split.k).mean()
-        knn = pooled([split], lambda s: peers.item_knn(peers.Log(s), 1)) if with_peers else None
-        row(
-            name,
-            f"{recall:.4f}",
-            f"{ndcg:.4f}",
-            f"{seconds:.0f} s",
-            "" if knn is None else f"{knn.mean():.4f}",
-        )
+        row(name, f"{recall:.4f}", f"{ndcg:.4f}", f"{seconds:.0f} s")
 
 
 def new_items(_: bool) -> None:

@@ -110,6 +110,24 @@ def against_als(data: Workload) -> None:
     versus("Ranking fit, rounds in the tasks", in_tasks["ranking"], als_ranking)
 
 
+def lists_only(data: Workload) -> None:
+    """The rows about lists, in a quarter of the time, with the blocks that suit ALS here."""
+    (train, test), few = data.split(), "user % 20 = 0"
+    fit = partial(TrustSVD, objective="ranking", rank=64)
+    als_job.implicit(train.where(few), 2)  # both sides warm up
+    compute(fit(numUserBlocks=2).fit(train.where(few)).recommendForAllUsers(K))
+    header(["Work", "trustrec", "ALS", "Ratio", ""])
+    ours, model = timed(lambda: fit().fit(train))
+    top, _ = timed(lambda: compute(model.recommendForAllUsers(K)))
+    in_tasks, _ = timed(lambda: fit(numUserBlocks=2).fit(train))
+    theirs, als = timed(lambda: als_job.implicit(train, 10))
+    versus("Ranking fit, rank 64", ours, theirs)
+    versus("Ranking fit, rounds in the tasks", in_tasks, theirs)
+    versus("Top-10 for all users", top, timed(lambda: compute(als.recommendForAllUsers(K)))[0])
+    scores = als_job.overall(evaluate(test, model.recommendForUserSubset(test, K)))
+    print(f"\nOur NDCG is {scores['ndcg']:.4f}.")
+
+
 def small(data: Workload) -> None:
     header(
         [

@@ -1,1 +1,1 @@
-"""From scores to lists: the blend of signals, list rules and reasons."""
+"""From candidates to lists: the ranker, its fitting, and reasons."""

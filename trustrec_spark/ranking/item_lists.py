@@ -23,6 +23,7 @@ from trustrec_spark.ranking.scorer import Scorer
 
 _ITEMS_AT_ONCE = 8192
 _SUPPORT = 30  # users, from which on a similar item counts in full
+_LEAST_SUPPORT = 0.05  # so that a rare item that is very alike still beats an unrelated one
 
 
 class _Audience(NamedTuple):
@@ -87,12 +88,12 @@ class Directions(NamedTuple):
     def of(cls, factors: np.ndarray, votes: np.ndarray) -> "Directions":
         """A few users give an item the direction of whatever else they have, so it is discounted.
 
-        The discount is relative to the data, in which even the most rated item may have few.
+        In small data, half as many users as the item of a typical rating has are enough.
         """
         norms = np.linalg.norm(factors, axis=1, keepdims=True)
-        needed = min(_SUPPORT, np.quantile(votes[votes > 0], 0.99))
-        support = np.minimum(np.log1p(votes) / np.log1p(needed), 1).astype(np.float32)
-        return cls(pad_columns(factors / np.maximum(norms, 1e-20)), np.maximum(support, 0.1))
+        needed = min(_SUPPORT, np.average(votes, weights=votes) / 2)
+        support = np.interp(votes, [0, needed], [_LEAST_SUPPORT, 1]).astype(np.float32)
+        return cls(pad_columns(factors / np.maximum(norms, 1e-20)), support)
 
 
 def similar_items(
