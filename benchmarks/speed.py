@@ -245,6 +245,7 @@ def rest(data: Workload) -> None:
 
 SECTIONS = {
     "als": against_als,
+    "lists": lists_only,
     "small": small,
     "controls": controls,
     "rest": rest,
