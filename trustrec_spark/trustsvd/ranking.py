@@ -35,14 +35,16 @@ def rank_for(statistics: Statistics) -> int:
     """The sparser the matrix where the ratings lie, the more groups of users it has to tell apart.
 
     Short histories and rare items cannot support many factors, though. On large data the rank
-    falls again, since a round costs rank times ratings.
+    falls again, since a round takes time for each rating and memory for each item.
     """
     paths = statistics.user_degree * statistics.item_degree  # from a rating to those near it
+    items = max(int(np.sum(statistics.votes >= constants.FEWEST_VOTES)), 1)
     wanted = min(
-        max(constants.FACTORS_PER_GROUP * statistics.ratings / paths, constants.USUAL_RANK),
-        paths / constants.PATHS_PER_FACTOR,
-        max(constants.RANK_TIMES_RATINGS / statistics.ratings, constants.USUAL_RANK),
+        constants.FACTORS_PER_GROUP * statistics.ratings / paths,
+        constants.RANK_TIMES_RATINGS / statistics.ratings,
+        constants.RANK_TIMES_ITEMS / items,
     )
+    wanted = min(max(wanted, constants.USUAL_RANK), paths / constants.PATHS_PER_FACTOR)
     return padded(int(np.clip(wanted, *constants.RANKING_RANKS)))
 
 
